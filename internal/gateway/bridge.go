@@ -6,6 +6,7 @@ import (
 
 	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/health"
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/relay"
 )
 
@@ -31,11 +32,11 @@ func (s *server) followBridge(ctx context.Context, route catalog.Server) {
 		}
 		// Not the error's text: its port numbers would make each attempt a new status.
 		s.away(ctx, reasonUnreachable, "the plugin's pod does not answer")
-		pause := bridgeRetry
+		delay := bridgeRetry
 		if time.Since(lastSeen) > bridgeSlowAfter {
-			pause = bridgeSlowRetry
+			delay = bridgeSlowRetry
 		}
-		if !sleep(ctx, pause, nil) {
+		if !pause.For(ctx, delay) {
 			return
 		}
 	}
@@ -76,7 +77,7 @@ func (l *bridgeLink) run(parent context.Context) error {
 			l.seen = true
 		case <-l.stale:
 			// A server may announce changes without pause.
-			sleep(ctx, time.Until(l.listed.Add(checkPause)), nil)
+			pause.For(ctx, time.Until(l.listed.Add(checkPause)))
 		case <-retry:
 		case <-lost:
 			return l.conn.Err()

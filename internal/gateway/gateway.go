@@ -14,6 +14,7 @@ import (
 
 	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/health"
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/relay"
 	"github.com/plugdock/plugdock/internal/remote"
 	"github.com/plugdock/plugdock/internal/snapshot"
@@ -86,7 +87,7 @@ func New(options Options) *Gateway {
 // Drain returns once no call is running, or ctx ends.
 func (g *Gateway) Drain(ctx context.Context) {
 	for g.running.Load() > 0 {
-		if !sleep(ctx, 50*time.Millisecond, nil) {
+		if !pause.For(ctx, 50*time.Millisecond) {
 			return
 		}
 	}
@@ -172,7 +173,7 @@ func (g *Gateway) run() {
 			start := time.Now()
 			g.refresh()
 			// The pause grows with the catalog, so that filling a large one does not cost a view for each plugin.
-			sleep(g.ctx, max(rebuildPause, 4*time.Since(start)), nil)
+			pause.For(g.ctx, max(rebuildPause, 4*time.Since(start)))
 		case <-prune.C:
 			g.prune()
 		case <-g.ctx.Done():
@@ -242,14 +243,4 @@ func drain(c <-chan struct{}) {
 	case <-c:
 	default:
 	}
-}
-
-// sleep waits for d or a wake-up, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/gateway/files"
 	"github.com/plugdock/plugdock/internal/health"
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 // maxWait bounds the query parameter "wait".
@@ -85,7 +86,7 @@ func (g *Gateway) documentHandler(contentType string, render func(*view) documen
 		v := g.view.Load()
 		doc := render(v)
 		for doc.etag == r.Header.Get("If-None-Match") && time.Now().Before(deadline) &&
-			sleep(r.Context(), time.Until(deadline), v.replaced) {
+			pause.Until(r.Context(), v.replaced, time.Until(deadline)) {
 			v = g.view.Load()
 			doc = render(v)
 		}

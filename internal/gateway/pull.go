@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/gateway/files"
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/snapshot"
 )
@@ -53,7 +54,7 @@ func (g *Gateway) startPull(id string, want pull, before *pluginFiles) *pluginFi
 		if err != nil && ctx.Err() == nil {
 			g.log.Warn("a plugin's files are not available yet; trying on", "plugin", id, "error", err)
 		}
-		for pause := 100 * time.Millisecond; err != nil && sleep(ctx, pause, nil); pause = min(2*pause, maxPullPause) {
+		for delay := 100 * time.Millisecond; err != nil && pause.For(ctx, delay); delay = min(2*delay, maxPullPause) {
 			if err = g.fetch(ctx, p); err == nil {
 				g.notify()
 			}
@@ -91,7 +92,7 @@ func (g *Gateway) fetch(ctx context.Context, p *pluginFiles) error {
 
 // await returns the newest files that there are, or nil.
 func (p *pluginFiles) await(ctx context.Context) *heldFiles {
-	sleep(ctx, filesPatience, p.tried)
+	pause.Until(ctx, p.tried, filesPatience)
 	return p.held.Load()
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/catalog"
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/relay"
 	"github.com/plugdock/plugdock/internal/remote"
 )
@@ -38,13 +39,13 @@ func (s *server) followRemote(ctx context.Context, route catalog.Server) {
 		s.fail(ctx, reasonUnreachable, err.Error())
 		return
 	}
-	for pause := checkPause; ; pause = min(2*pause, maxRemotePause) {
+	for delay := checkPause; ; delay = min(2*delay, maxRemotePause) {
 		start := time.Now()
 		failure := client.Explain(s.useRemote(ctx, client, doubt))
-		wait, state := pause, s.state.Load()
+		wait, state := delay, s.state.Load()
 		switch {
 		case state.ready && time.Since(start) > maxRemotePause:
-			pause, wait = checkPause/2, 0
+			delay, wait = checkPause/2, 0
 			s.away(ctx, reasonReconnecting, failure.Message)
 		case state.ready:
 			s.away(ctx, reasonConnecting, "the gateway is connecting again: "+failure.Message)
@@ -56,7 +57,7 @@ func (s *server) followRemote(ctx context.Context, route catalog.Server) {
 		default:
 			s.fail(ctx, failure.Reason, failure.Message)
 		}
-		if !sleep(ctx, wait, s.newCredentials) {
+		if !pause.Until(ctx, s.newCredentials, wait) {
 			return
 		}
 	}
@@ -96,7 +97,7 @@ func (s *server) useRemote(ctx context.Context, client *remote.Client, doubt <-c
 		if err != nil {
 			return err
 		}
-		sleep(ctx, checkPause, nil)
+		pause.For(ctx, checkPause)
 	}
 }
 
@@ -142,7 +143,7 @@ func (s *server) retire(conn *relay.Conn) {
 		defer conn.Close()
 		deadline := time.Now().Add(retireGrace)
 		for s.sending.Load() > 0 && time.Now().Before(deadline) && !closed(conn.Done()) {
-			if !sleep(s.gateway.ctx, checkPause, conn.Done()) {
+			if !pause.Until(s.gateway.ctx, conn.Done(), checkPause) {
 				return
 			}
 		}

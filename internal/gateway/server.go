@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/catalog"
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/relay"
 	"github.com/plugdock/plugdock/internal/remote"
@@ -232,7 +233,7 @@ func (s *server) await(ctx context.Context) (*serverState, error) {
 			return nil, fmt.Errorf("%s %w (%s): %s; see kubectl describe agentplugin %s",
 				s.serverKey, errUnavailable, state.reason, state.message, s.plugin)
 		}
-		if !sleep(ctx, patience, state.replaced) {
+		if !pause.Until(ctx, state.replaced, patience) {
 			return nil, ctx.Err()
 		}
 	}
@@ -261,7 +262,7 @@ func (s *server) send(ctx context.Context, request *relay.Request) (json.RawMess
 		if sessionsLost > 1 || time.Since(start) > restartPatience {
 			return nil, fmt.Errorf("%s %w: %s", s.serverKey, errUnavailable, err.Error())
 		}
-		sleep(ctx, 250*time.Millisecond, state.replaced)
+		pause.Until(ctx, state.replaced, 250*time.Millisecond)
 	}
 }
 

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"sync"
 	"time"
+
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 const (
@@ -110,20 +112,13 @@ func (m *Monitor[Owner]) watch(owner Owner, target Target) *watch {
 			_ = Watch(ctx, target.URL, target.Token, func(report Report) {
 				patience, delay = time.Time{}, firstRetry
 				record(Observation{Known: true, Reachable: true, Report: report})
-				pause(ctx, notifyEvery)
+				pause.For(ctx, notifyEvery)
 			})
 			if time.Now().After(patience) {
 				record(Observation{Known: true})
 			}
-			pause(ctx, delay)
+			pause.For(ctx, delay)
 		}
 	}()
 	return w
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
 }

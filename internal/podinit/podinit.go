@@ -17,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/plugdock/plugdock/internal/health"
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/snapshot"
 )
 
@@ -119,7 +120,7 @@ func (i *Init) Run(ctx context.Context) error {
 			report = append(report, i.isolationReport()...)
 		}
 		i.status.Set(health.Report{Servers: report})
-		pause(ctx, delay)
+		pause.For(ctx, delay)
 	}
 	return i.lock.Close()
 }
@@ -142,13 +143,6 @@ func (i *Init) prepare(ctx context.Context) error {
 		return because(ReasonSnapshotUnavailable, err)
 	}
 	return because(ReasonSetupFailed, i.installTools())
-}
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
 }
 
 var errLocked = errors.New("another pod still runs servers on the data volume; waiting for it to stop")

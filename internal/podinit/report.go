@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/plugdock/plugdock/internal/health"
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 // The entries of the health report. Start is there while the servers must wait;
@@ -46,7 +47,7 @@ func (i *Init) watch(ctx context.Context) {
 			}
 		}
 		i.status.Set(health.Report{Servers: append(i.isolationReport(), i.volumeReport())})
-		pause(ctx, watchEvery)
+		pause.For(ctx, watchEvery)
 	}
 }
 

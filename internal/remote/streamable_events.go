@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 const (
@@ -23,7 +25,7 @@ func (s *streamable) readResponses(ctx context.Context, first *http.Response, ta
 	var lastEvent string
 	answered, err := readEvents(first.Body, &lastEvent, take)
 	for failed := 0; !answered && lastEvent != "" && failed < maxFailedResumes && !errors.Is(err, bufio.ErrTooLong); {
-		if !pause(ctx, resumePause) {
+		if !pause.For(ctx, resumePause) {
 			return context.Cause(ctx)
 		}
 		header := s.sessionHeader(typeEvents)
@@ -100,17 +102,8 @@ func (s *streamable) listen() {
 		if time.Since(start) > 10*time.Second {
 			wait = time.Second
 		}
-		if !again || !pause(s.open, wait) {
+		if !again || !pause.For(s.open, wait) {
 			return
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
