@@ -17,6 +17,7 @@ import (
 
 	"github.com/plugdock/plugdock/internal/gateway/gatewaytest"
 	"github.com/plugdock/plugdock/internal/pluginspec"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 func TestSkillsKeepTheirScriptsAndSiblings(t *testing.T) {
@@ -33,7 +34,7 @@ func TestSkillsKeepTheirScriptsAndSiblings(t *testing.T) {
 	p.Expect(p.list("skills")).To(ConsistOf("deploy", "откат"))
 	p.Expect(exec.Command(p.path("skills/deploy/scripts/run.sh")).Output()).To(BeEquivalentTo("alpha"))
 	p.Expect(p.read("skills/откат/../../docs/руководство.md")).To(Equal("\ufeffguide\r\n"))
-	p.Expect(must(os.Stat(p.path("skills/deploy/SKILL.md"))).Mode() & 0o111).To(BeZero())
+	p.Expect(must.Get(os.Stat(p.path("skills/deploy/SKILL.md"))).Mode() & 0o111).To(BeZero())
 	for _, folder := range []string{"codex/skills", "claude/.claude/skills", "gemini/skills"} {
 		p.Expect(p.read("clients/" + folder + "/deploy/SKILL.md")).To(Equal(gatewaytest.Skill("deploy")))
 	}
@@ -112,7 +113,7 @@ func TestReadersNeverSeeHalfARevision(t *testing.T) {
 	}
 	install(0)
 	p.run()
-	resolved := must(filepath.EvalSymlinks(p.path("skills/deploy")))
+	resolved := must.Get(filepath.EvalSymlinks(p.path("skills/deploy")))
 
 	var done atomic.Bool
 	var reader sync.WaitGroup
@@ -147,14 +148,14 @@ func TestUpdateFetchesOnlyWhatChanged(t *testing.T) {
 	content["skills/deploy/large"], content["skills/deploy/dropped"] = "same", ""
 	p.Install("ops", content)
 	p.run()
-	before := must(os.Stat(p.path("skills/deploy/large")))
+	before := must.Get(os.Stat(p.path("skills/deploy/large")))
 
 	content = skill("deploy", "two")
 	content["skills/deploy/large"] = "same"
 	p.Install("ops", content)
 	p.Eventually(p.read).WithArguments("skills/deploy/SKILL.md").Should(HaveSuffix("two"))
 	p.Expect(p.list("skills/deploy")).To(ConsistOf("SKILL.md", "large"))
-	p.Expect(os.SameFile(before, must(os.Stat(p.path("skills/deploy/large"))))).To(BeTrue())
+	p.Expect(os.SameFile(before, must.Get(os.Stat(p.path("skills/deploy/large"))))).To(BeTrue())
 }
 
 func TestBadDownloadCostsOnePluginItsUpdate(t *testing.T) {

@@ -25,6 +25,7 @@ import (
 	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/relay"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 func TestMain(m *testing.M) {
@@ -55,7 +56,7 @@ func newPod(t testing.TB) *pod {
 	p.Input.Endpoint = p.service.URL
 	p.Apply()
 	p.options = agentsync.Options{
-		Catalog: "default", Gateway: must(url.Parse(p.service.URL)), TokenFile: filepath.Join(t.TempDir(), "token"),
+		Catalog: "default", Gateway: must.Get(url.Parse(p.service.URL)), TokenFile: filepath.Join(t.TempDir(), "token"),
 		Dir: t.TempDir(), StartupTimeout: time.Hour, Log: slog.New(slog.DiscardHandler),
 	}
 	p.setToken(gatewaytest.Token)
@@ -67,7 +68,7 @@ func (p *pod) setToken(token string) {
 }
 
 func (p *pod) startService(address string) {
-	target := must(url.Parse(p.URL))
+	target := must.Get(url.Parse(p.URL))
 	proxy := &httputil.ReverseProxy{
 		Rewrite:  func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelInfo),
@@ -78,7 +79,7 @@ func (p *pod) startService(address string) {
 			proxy.ServeHTTP(w, r)
 		}
 	})
-	p.service = &httptest.Server{Listener: must(net.Listen("tcp", address)), Config: &http.Server{Handler: handler}}
+	p.service = &httptest.Server{Listener: must.Get(net.Listen("tcp", address)), Config: &http.Server{Handler: handler}}
 	p.service.Start()
 	p.t.Cleanup(p.stopService)
 }
@@ -89,9 +90,9 @@ func (p *pod) stopService() { _ = p.service.Config.Close() }
 func (p *pod) start() *pod {
 	address := "127.0.0.1:0"
 	if p.endpoint != "" {
-		address = must(url.Parse(p.endpoint)).Host
+		address = must.Get(url.Parse(p.endpoint)).Host
 	}
-	listener := must(net.Listen("tcp", address))
+	listener := must.Get(net.Listen("tcp", address))
 	ctx, cancel := context.WithCancel(context.Background())
 	ended, options := make(chan error, 1), p.options
 	var running sync.WaitGroup
@@ -118,14 +119,14 @@ func (p *pod) read(name string) (string, error) {
 
 func (p *pod) list(dir string) []string {
 	var names []string
-	for _, entry := range must(os.ReadDir(p.path(dir))) {
+	for _, entry := range must.Get(os.ReadDir(p.path(dir))) {
 		names = append(names, entry.Name())
 	}
 	return names
 }
 
 func (p *pod) catalog() (document catalog.Document) {
-	p.Expect(json.Unmarshal([]byte(must(p.read("catalog.json"))), &document)).To(Succeed())
+	p.Expect(json.Unmarshal([]byte(must.Get(p.read("catalog.json"))), &document)).To(Succeed())
 	return document
 }
 
@@ -148,7 +149,7 @@ func newBridge(t testing.TB, name string) *bridge {
 	ours, theirs := net.Pipe()
 	go func() { _ = server.Run(t.Context(), &mcp.IOTransport{Reader: theirs, Writer: theirs}) }()
 	upstream := relay.NewUpstream(relay.UpstreamOptions{})
-	t.Cleanup(must(upstream.Connect(t.Context(), relay.NewLineStream(ours, ours))).Close)
+	t.Cleanup(must.Get(upstream.Connect(t.Context(), relay.NewLineStream(ours, ours))).Close)
 
 	b := &bridge{}
 	mux := http.NewServeMux()
@@ -181,11 +182,4 @@ func call(t testing.TB, endpoint, tool string) (string, error) {
 		return "", err
 	}
 	return result.Content[0].(*mcp.TextContent).Text, nil
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

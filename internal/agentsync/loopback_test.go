@@ -11,11 +11,12 @@ import (
 
 	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/gateway/gatewaytest"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 // get returns the body of an answer, or its status as an error.
 func get(address, host, origin string) (string, error) {
-	request := must(http.NewRequest(http.MethodGet, address, http.NoBody))
+	request := must.Get(http.NewRequest(http.MethodGet, address, http.NoBody))
 	request.Host = host
 	request.Header.Set("Origin", origin)
 	response, err := http.DefaultClient.Do(request)
@@ -89,10 +90,10 @@ func TestEachServerHasAnEntryThatReachesIt(t *testing.T) {
 	var config struct {
 		Servers map[string]struct{ URL string } `json:"mcpServers"`
 	}
-	p.Expect(json.Unmarshal([]byte(must(p.read("clients/claude/mcp.json"))), &config)).To(Succeed())
+	p.Expect(json.Unmarshal([]byte(must.Get(p.read("clients/claude/mcp.json"))), &config)).To(Succeed())
 	reached := map[string]string{}
 	for name, server := range config.Servers {
-		reached[must(call(t, server.URL, "whoami"))] = name
+		reached[must.Get(call(t, server.URL, "whoami"))] = name
 		p.Expect(name).To(MatchRegexp(`^[\w-]{1,40}$`))
 		p.Expect(server.URL).NotTo(MatchRegexp(`[$"{\s]`))
 		for _, file := range []string{"codex/config.toml", "gemini/gemini-extension.json", "opencode/opencode.json"} {

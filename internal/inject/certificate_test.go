@@ -5,12 +5,13 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"github.com/plugdock/plugdock/test/must"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-func served(c *Certificate) []byte { return must(c.Get(nil)).Leaf.Raw }
+func served(c *Certificate) []byte { return must.Get(c.Get(nil)).Leaf.Raw }
 
 func TestRenewalRefusesNoPod(t *testing.T) {
 	i := install(t, "restricted")

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/plugdock/plugdock/test/must"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -17,7 +18,7 @@ func TestEquipsEveryContainerUnderRestricted(t *testing.T) {
 	pod.Annotations[AnnotationRequiredPlugins] = "ops, web.app\r\n"
 	pod.Annotations[AnnotationOwnSkills] = "review\nоткат"
 	pod.Annotations[AnnotationStartupTimeout] = "10m"
-	pod = must(i.admit(pod))
+	pod = must.Get(i.admit(pod))
 
 	i.Expect(i.warnings).To(BeEmpty())
 	files := corev1.VolumeMount{Name: volumeFiles, MountPath: Dir, ReadOnly: true}
@@ -34,13 +35,13 @@ func TestEquipsEveryContainerUnderRestricted(t *testing.T) {
 
 func TestCopyOfAnEquippedPodHasOneSidecar(t *testing.T) {
 	i := install(t, "restricted")
-	original := must(i.admit(agentPod()))
+	original := must.Get(i.admit(agentPod()))
 	copied := agentPod()
 	copied.Spec = *original.Spec.DeepCopy()
-	i.Expect(must(i.admit(copied.DeepCopy())).Spec).To(Equal(original.Spec))
+	i.Expect(must.Get(i.admit(copied.DeepCopy())).Spec).To(Equal(original.Spec))
 
 	copied.Labels[LabelCatalog] = "other"
-	copied = must(i.admit(copied))
+	copied = must.Get(i.admit(copied))
 	i.Expect(copied.Spec.InitContainers).To(ConsistOf(HaveField("Args", ContainElement("--catalog=other"))))
 	i.Expect(copied.Spec.Volumes[1].Secret.SecretName).To(Equal("other-catalog"))
 }
@@ -49,7 +50,7 @@ func TestSidecarOfARootPodIsNotRoot(t *testing.T) {
 	i := install(t, "baseline")
 	pod := agentPod()
 	pod.Spec.SecurityContext = &corev1.PodSecurityContext{RunAsUser: new(int64(0))}
-	i.Expect(must(i.admit(pod)).Spec.InitContainers[0].SecurityContext.RunAsUser).To(HaveValue(Equal(imageUser)))
+	i.Expect(must.Get(i.admit(pod)).Spec.InitContainers[0].SecurityContext.RunAsUser).To(HaveValue(Equal(imageUser)))
 }
 
 func TestWarnsOfMissingCatalogAndMisspelling(t *testing.T) {

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/test/must"
 	"github.com/plugdock/plugdock/test/tools"
 )
 
@@ -33,7 +34,7 @@ func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
 	environment := &envtest.Environment{
 		CRDDirectoryPaths:        []string{"../../config/crd/bases"},
-		BinaryAssetsDirectory:    must(tools.Dir("kube-apiserver")),
+		BinaryAssetsDirectory:    must.Get(tools.Dir("kube-apiserver")),
 		UseExistingCluster:       new(false),
 		ControlPlaneStartTimeout: 3 * time.Minute,
 		ControlPlaneStopTimeout:  time.Minute,
@@ -72,7 +73,7 @@ func install(t *testing.T, level string) *installation {
 	i := &installation{WithT: NewWithT(t), t: t}
 	config := rest.CopyConfig(apiServer)
 	config.WarningHandler = i
-	i.Client = must(client.New(config, client.Options{}))
+	i.Client = must.Get(client.New(config, client.Options{}))
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		GenerateName: "test-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": level},
 	}}
@@ -147,11 +148,4 @@ func agentPod() *corev1.Pod {
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "agent-", Labels: map[string]string{LabelCatalog: "default"}, Annotations: map[string]string{}},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{restricted("agent")}},
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 func archiveOf(headers ...tar.Header) io.Reader {
@@ -21,7 +22,7 @@ func archiveOf(headers ...tar.Header) io.Reader {
 		if err := w.WriteHeader(&h); err != nil {
 			panic(err)
 		}
-		must(w.Write(bytes.Repeat([]byte("x"), int(h.Size))))
+		must.Get(w.Write(bytes.Repeat([]byte("x"), int(h.Size))))
 	}
 	_ = w.Close()
 	return &out
@@ -59,7 +60,7 @@ func TestLinksThatLeaveAreMadeHarmless(t *testing.T) {
 	for name, target := range inside {
 		g.Expect(os.Readlink(filepath.Join(dir, name))).To(Equal(target))
 	}
-	root := must(os.OpenRoot(dir))
+	root := must.Get(os.OpenRoot(dir))
 	defer root.Close()
 	for name := range outside {
 		g.Expect(os.Readlink(filepath.Join(dir, name))).To(Equal(OutsideTarget), name)
@@ -98,7 +99,7 @@ func TestArchivesAsToolsWriteThem(t *testing.T) {
 		hardLink("b", "./a/setuid"),
 	)).To(Succeed())
 	g.Expect(os.ReadFile(dir + "/b")).To(BeEquivalentTo("xx"))
-	g.Expect(must(os.Stat(dir+"/a/setuid")).Mode() &^ 0o755).To(BeZero())
+	g.Expect(must.Get(os.Stat(dir+"/a/setuid")).Mode() &^ 0o755).To(BeZero())
 	g.Expect(os.ReadDir(dir)).To(HaveLen(2))
 }
 
@@ -128,7 +129,7 @@ func TestNoTangleOfLinksLeadsOutOrChangesInACopy(t *testing.T) {
 			}
 			headers = append(headers, link(name, strings.Join(target, "/")))
 		}
-		outer := must(filepath.EvalSymlinks(t.TempDir()))
+		outer := must.Get(filepath.EvalSymlinks(t.TempDir()))
 		g.Expect(unpack(outer+"/tree", Limits{}, headers...)).To(Succeed())
 		for _, h := range headers {
 			if resolved, err := filepath.EvalSymlinks(outer + "/tree/" + h.Name); err == nil {
@@ -136,6 +137,6 @@ func TestNoTangleOfLinksLeadsOutOrChangesInACopy(t *testing.T) {
 			}
 		}
 		g.Expect(Build(outer+"/copy", Limits{}, func(b *Builder) error { return b.Tree(outer + "/tree") })).
-			To(Equal(must(digestOf(outer+"/tree"))), "%v", headers)
+			To(Equal(must.Get(digestOf(outer+"/tree"))), "%v", headers)
 	}
 }

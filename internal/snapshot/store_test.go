@@ -12,6 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/plugdock/plugdock/test/gittest"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 var sample = map[string]string{
@@ -22,13 +23,6 @@ var sample = map[string]string{
 	"latin-1 \xe9":      "",
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func folderOf(t *testing.T, files map[string]string) string {
 	dir := t.TempDir()
 	gittest.WriteFiles(t, dir, files)
@@ -36,8 +30,8 @@ func folderOf(t *testing.T, files map[string]string) string {
 }
 
 func storeWithSample(t *testing.T) (*Store, Digest) {
-	store := must(OpenStore(t.TempDir()))
-	return store, must(store.AddDir(folderOf(t, sample)))
+	store := must.Get(OpenStore(t.TempDir()))
+	return store, must.Get(store.AddDir(folderOf(t, sample)))
 }
 
 // The value was computed apart from this package, with printf and sha256sum.
@@ -62,7 +56,7 @@ func TestDigestCoversTheTreeAndNothingElse(t *testing.T) {
 	} {
 		g, dir := NewWithT(t), folderOf(t, sample)
 		g.Expect(c.change(dir)).To(Succeed())
-		differs := must(store.AddDir(dir)) != original
+		differs := must.Get(store.AddDir(dir)) != original
 		g.Expect(differs).To(Equal(c.differs), name)
 	}
 }
@@ -71,7 +65,7 @@ func TestPullAndCopyKeepTheTree(t *testing.T) {
 	g := NewWithT(t)
 	from, d := storeWithSample(t)
 	server := httptest.NewServer(from.Handler())
-	to := must(OpenStore(t.TempDir()))
+	to := must.Get(OpenStore(t.TempDir()))
 	g.Expect(to.Pull(t.Context(), server.URL, from.Token(d), d)).To(Succeed())
 	server.Close()
 	g.Expect(to.Pull(t.Context(), server.URL, "", d)).To(Succeed(), "a held snapshot needs no server")
@@ -79,21 +73,21 @@ func TestPullAndCopyKeepTheTree(t *testing.T) {
 	dest := t.TempDir()
 	g.Expect(to.Copy(d, dest)).To(Succeed())
 	g.Expect(os.ReadFile(dest + "/skills/b/SKILL.md")).To(BeEquivalentTo("text"))
-	g.Expect(Executable(must(os.Stat(dest + "/bin/run")).Mode())).To(BeTrue())
+	g.Expect(Executable(must.Get(os.Stat(dest + "/bin/run")).Mode())).To(BeTrue())
 
 	g.Expect(os.WriteFile(dest+"/plugin.json", []byte("changed"), 0o644)).To(Succeed())
 	g.Expect(to.Copy(d, dest)).To(MatchError(ContainSubstring("not empty")))
-	g.Expect(digestOf(must(to.Dir(d)))).To(Equal(d))
+	g.Expect(digestOf(must.Get(to.Dir(d)))).To(Equal(d))
 }
 
 func TestATokenOpensItsOwnDigestOnly(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
-	first := must(OpenStore(dir))
-	mine, other := must(first.AddDir(folderOf(t, sample))), must(first.AddDir(t.TempDir()))
-	server := httptest.NewServer(must(OpenStore(dir)).Handler())
+	first := must.Get(OpenStore(dir))
+	mine, other := must.Get(first.AddDir(folderOf(t, sample))), must.Get(first.AddDir(t.TempDir()))
+	server := httptest.NewServer(must.Get(OpenStore(dir)).Handler())
 	defer server.Close()
 
-	to := must(OpenStore(t.TempDir()))
+	to := must.Get(OpenStore(t.TempDir()))
 	for _, token := range []string{"", first.Token(mine), to.Token(other)} {
 		g.Expect(to.Pull(t.Context(), server.URL, token, other)).To(MatchError(ContainSubstring("401")))
 	}
@@ -107,7 +101,7 @@ func TestPullKeepsNothingThatDoesNotMatch(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _ = writeTar(w, other) }))
 	defer server.Close()
 
-	to := must(OpenStore(t.TempDir()))
+	to := must.Get(OpenStore(t.TempDir()))
 	g.Expect(to.Pull(t.Context(), server.URL, "", d)).To(MatchError(ContainSubstring("has the digest")))
 	g.Expect(os.ReadDir(to.trees)).To(BeEmpty())
 	g.Expect(os.ReadDir(to.scratch)).To(BeEmpty())
@@ -119,11 +113,11 @@ func TestADamagedSnapshotIsDropped(t *testing.T) {
 		"Copy": func(s *Store, d Digest) error { return s.Copy(d, t.TempDir()) },
 	} {
 		g, dir := NewWithT(t), t.TempDir()
-		before := must(OpenStore(dir))
-		d := must(before.AddDir(folderOf(t, sample)))
-		g.Expect(os.Truncate(filepath.Join(must(before.Dir(d)), "plugin.json"), 0)).To(Succeed())
+		before := must.Get(OpenStore(dir))
+		d := must.Get(before.AddDir(folderOf(t, sample)))
+		g.Expect(os.Truncate(filepath.Join(must.Get(before.Dir(d)), "plugin.json"), 0)).To(Succeed())
 
-		after := must(OpenStore(dir))
+		after := must.Get(OpenStore(dir))
 		g.Expect(read(after, d)).To(MatchError(fs.ErrNotExist), name)
 		g.Expect(after.Has(d)).To(BeFalse())
 		g.Expect(after.AddDir(folderOf(t, sample))).To(Equal(d))
@@ -141,7 +135,7 @@ func TestOnlyDigestsNameFolders(t *testing.T) {
 func TestPruneCountsAgeFromLastUse(t *testing.T) {
 	g := NewWithT(t)
 	store, kept := storeWithSample(t)
-	old, young := must(store.AddDir(t.TempDir())), must(store.AddDir(folderOf(t, map[string]string{"a": ""})))
+	old, young := must.Get(store.AddDir(t.TempDir())), must.Get(store.AddDir(folderOf(t, map[string]string{"a": ""})))
 	for _, d := range []Digest{kept, old} {
 		g.Expect(os.Chtimes(store.path(d), time.Time{}, time.Now().Add(-2*time.Hour))).To(Succeed())
 	}

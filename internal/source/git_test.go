@@ -11,6 +11,7 @@ import (
 
 	"github.com/plugdock/plugdock/internal/snapshot"
 	"github.com/plugdock/plugdock/test/gittest"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 // checkRefs tries every form of ref on repo, which is served at source.URL.
@@ -79,11 +80,11 @@ func TestGitTreeHasTheDigestOfTheSameFolder(t *testing.T) {
 		"plugins/p/one": long, "plugins/p/two": "first\n" + long, "plugins/p/three": long + "last\n",
 		"plugins/p/說明.md": "text", "plugins/p/in": "-> bin/run", "plugins/p/out": "-> ../../private",
 	})
-	url, same := repo.Serve(), must(newHarness(t).store.AddDir(repo.Dir+"/plugins/p"))
+	url, same := repo.Serve(), must.Get(newHarness(t).store.AddDir(repo.Dir+"/plugins/p"))
 	for _, path := range []string{"plugins/p", "./plugins/p/", "/plugins/p", "alias"} {
 		h.Expect(h.look(gitAt(url, path)).Digest).To(Equal(same), path)
 	}
-	h.Expect(os.Readlink(filepath.Join(must(h.store.Dir(same)), "out"))).To(Equal(snapshot.OutsideTarget))
+	h.Expect(os.Readlink(filepath.Join(must.Get(h.store.Dir(same)), "out"))).To(Equal(snapshot.OutsideTarget))
 }
 
 func TestGitPathsThatAreNoFolder(t *testing.T) {
@@ -126,7 +127,7 @@ func TestGitURLs(t *testing.T) {
 		"ssh://git@[2001:db8::1]:2222/a":   "[2001:db8::1]:2222",
 		"git@example.com:team/plugins.git": "example.com:22",
 	} {
-		g.Expect(hostAndPort(must(parseGitURL(url)))).To(Equal(host))
+		g.Expect(hostAndPort(must.Get(parseGitURL(url)))).To(Equal(host))
 	}
 	for _, url := range []string{
 		"", "/srv/a.git", "./a", "../a", "a.git", "example.com/a.git", "file:///srv/a.git", "FILE://host/a", "git://example.com/a",

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/plugdock/plugdock/test/gittest"
+	"github.com/plugdock/plugdock/test/must"
 	"github.com/plugdock/plugdock/test/servertest"
 )
 
@@ -139,8 +140,8 @@ func TestSSHKeys(t *testing.T) {
 	}
 	h.expectPlugin(with(fromWindows(server.Identity), fromWindows("# a comment\n"+server.KnownHosts)))
 
-	key := must(ssh.ParseRawPrivateKey([]byte(server.Identity)))
-	locked := string(pem.EncodeToMemory(must(ssh.MarshalPrivateKeyWithPassphrase(key, "", []byte("phrase")))))
+	key := must.Get(ssh.ParseRawPrivateKey([]byte(server.Identity)))
+	locked := string(pem.EncodeToMemory(must.Get(ssh.MarshalPrivateKeyWithPassphrase(key, "", []byte("phrase")))))
 	h.expectPlugin(with(locked, server.KnownHosts, "password", "phrase"))
 	h.expectFailure(with(locked, server.KnownHosts), ReasonInvalidCredentials, "passphrase")
 
@@ -161,7 +162,7 @@ func TestSSHKeys(t *testing.T) {
 func TestSSHThroughAProxy(t *testing.T) {
 	h := newHarness(t)
 	server := servertest.NewSSH(t, loopback, onePlugin(t).Dir)
-	proxy := servertest.NewSOCKS(t, loopback, hostAndPort(must(parseGitURL(server.URL))))
+	proxy := servertest.NewSOCKS(t, loopback, hostAndPort(must.Get(parseGitURL(server.URL))))
 	through := func(address string) Outcome {
 		return h.look(Want{Git: &Git{
 			URL: server.URL, Credentials: data("identity", server.Identity, "known_hosts", server.KnownHosts), Proxy: data("address", address),

@@ -14,6 +14,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/plugdock/plugdock/internal/snapshot"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 const patience = 2 * time.Minute
@@ -31,13 +32,6 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // harness drives a Follower as a controller does: it asks again only when told to.
 type harness struct {
 	*WithT
@@ -53,7 +47,7 @@ type harness struct {
 
 func newHarness(t testing.TB, adjust ...func(*Options)) *harness {
 	h := &harness{WithT: NewWithT(t), t: t, storeDir: t.TempDir(), news: map[string]chan struct{}{}}
-	h.store = must(snapshot.OpenStore(h.storeDir))
+	h.store = must.Get(snapshot.OpenStore(h.storeDir))
 	opts := Options{Network: Network{AllowLoopback: true}}
 	for _, f := range adjust {
 		f(&opts)
@@ -115,7 +109,7 @@ func (h *harness) look(want Want) Outcome {
 func (h *harness) read(o Outcome, name string) string {
 	h.t.Helper()
 	h.Expect(o.Err).NotTo(HaveOccurred())
-	return string(must(os.ReadFile(filepath.Join(must(h.store.Dir(o.Digest)), name))))
+	return string(must.Get(os.ReadFile(filepath.Join(must.Get(h.store.Dir(o.Digest)), name))))
 }
 
 func (h *harness) expectFailure(o Outcome, reason, words string) {

@@ -15,9 +15,12 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/plugdock/plugdock/test/gittest"
+	"github.com/plugdock/plugdock/test/must"
 )
 
-func noise(bytes int64) string { return string(must(io.ReadAll(io.LimitReader(rand.Reader, bytes)))) }
+func noise(bytes int64) string {
+	return string(must.Get(io.ReadAll(io.LimitReader(rand.Reader, bytes))))
+}
 
 func TestAPluginPastALimitLeavesItsNeighboursAlone(t *testing.T) {
 	h := newHarness(t, func(o *Options) { o.Limits = Limits{PluginBytes: 1000, PluginFiles: 3} })
@@ -65,7 +68,7 @@ func TestObjectsThatAreStreamedComeOutWhole(t *testing.T) {
 	first, second := noise(largeObject/2+1000), noise(largeObject/2)
 	content := files{"one": first + second, "swapped": second + "between" + first}
 	repo.Commit(content)
-	h.Expect(h.look(gitAt(repo.Serve(), "")).Digest).To(Equal(must(h.store.AddDir(folderOf(t, content)))))
+	h.Expect(h.look(gitAt(repo.Serve(), "")).Digest).To(Equal(must.Get(h.store.AddDir(folderOf(t, content)))))
 }
 
 func folderOf(t testing.TB, content files) string {

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	. "github.com/onsi/gomega"
 
+	"github.com/plugdock/plugdock/test/must"
 	"github.com/plugdock/plugdock/test/servertest"
 )
 
@@ -32,7 +33,7 @@ func imageAt(r *servertest.Registry, reference, path string) Want {
 func (h *harness) expectTree(o Outcome, content files) {
 	h.t.Helper()
 	h.Expect(o.Err).NotTo(HaveOccurred())
-	h.Expect(o.Digest).To(Equal(must(h.store.AddDir(folderOf(h.t, content)))))
+	h.Expect(o.Digest).To(Equal(must.Get(h.store.AddDir(folderOf(h.t, content)))))
 }
 
 func TestAnImageByTagAndByDigest(t *testing.T) {
@@ -107,7 +108,7 @@ func TestUnusableImagesAreRefused(t *testing.T) {
 	registry := servertest.NewRegistry(t, loopback, false)
 	look := func(image v1.Image) Outcome { return h.look(imageAt(registry, "p@"+registry.Push("p:1", image), "")) }
 	withBlob := func(blob []byte) v1.Image {
-		return must(mutate.AppendLayers(servertest.Image(), static.NewLayer(blob, types.DockerLayer)))
+		return must.Get(mutate.AppendLayers(servertest.Image(), static.NewLayer(blob, types.DockerLayer)))
 	}
 
 	h.expectFailure(look(servertest.Image(files{"noise": noise(200_000)})), ReasonTooLarge, "the download")
@@ -124,7 +125,7 @@ func TestUnusableImagesAreRefused(t *testing.T) {
 
 	blob := servertest.Tar(files{"plugin.json": "good"})
 	registry.Push("tampered:1", withBlob(blob))
-	digest := must(static.NewLayer(blob, types.DockerLayer).Digest()).Hex
+	digest := must.Get(static.NewLayer(blob, types.DockerLayer).Digest()).Hex
 	stored := filepath.Join(registry.Dir, "docker/registry/v2/blobs/sha256", digest[:2], digest, "data")
 	h.Expect(os.WriteFile(stored, servertest.Tar(files{"plugin.json": "evil"}), 0o644)).To(Succeed())
 	h.expectFailure(h.look(imageAt(registry, "tampered:1", "")), ReasonFetchFailed, "checksum")
@@ -150,11 +151,11 @@ func TestTheEntryOfAPullSecret(t *testing.T) {
 		"team/p": "https://index.docker.io/v1/", "r.example.com/team/p": "r.example.com/team", "r.example.com/teammate/p": "r.example.com",
 		"r.example.com:5000/pl": "https://r.example.com:5000", "a.example.org/pl": "*.example.org", "a.b.example.org/pl": "", "r.example.com.example.net/pl": "",
 	} {
-		auth, err := pull.registryAuth(must(name.NewRepository(image)))
+		auth, err := pull.registryAuth(must.Get(name.NewRepository(image)))
 		if key == "" {
 			g.Expect(err).To(MatchError(ContainSubstring("no entry")), image)
 		} else {
-			g.Expect(must(auth, err).Authorization()).To(HaveField("Username", key), image)
+			g.Expect(must.Get(auth, err).Authorization()).To(HaveField("Username", key), image)
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/plugdock/plugdock/internal/snapshot"
 	"github.com/plugdock/plugdock/internal/source/volume"
 	"github.com/plugdock/plugdock/test/gittest"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 // served is a folder behind a reader that does not have root's rights.
@@ -99,7 +100,7 @@ func TestAFolderOnAVolumeComesChangesAndGoes(t *testing.T) {
 	s.Expect(s.archives.Load()).To(BeEquivalentTo(1), "an unchanged folder is not sent again")
 
 	// As cp -p leaves it: the same size and the same time.
-	modified := must(os.Stat(s.dir + "/p/plugin.json")).ModTime()
+	modified := must.Get(os.Stat(s.dir + "/p/plugin.json")).ModTime()
 	s.between(func() {
 		_ = os.WriteFile(s.dir+"/p/plugin.json", []byte("[]"), 0o644)
 		_ = os.Chtimes(s.dir+"/p/plugin.json", modified, modified)
@@ -125,7 +126,7 @@ func TestAFolderThatIsBeingCopiedIsNotRead(t *testing.T) {
 
 	s.before.Store(nil)
 	whole := s.until("busy", s.at("busy"), func(o Outcome) bool { return o.Err == nil })
-	s.Expect(whole.Digest).To(Equal(must(s.store.AddDir(s.dir + "/busy"))))
+	s.Expect(whole.Digest).To(Equal(must.Get(s.store.AddDir(s.dir + "/busy"))))
 }
 
 func TestAChangeDuringTheReadDiscardsIt(t *testing.T) {
@@ -170,7 +171,7 @@ func TestAVolumeKeepsToItsLimitsAndItsFolder(t *testing.T) {
 	s.expectFailure(s.look(s.at("out")), ReasonInvalidContent, "leads outside")
 	s.expectFailure(s.look(s.at("file")), ReasonInvalidContent, "it is a file")
 	s.Expect(s.archives.Load()).To(BeZero())
-	s.Expect(os.Readlink(must(s.store.Dir(s.look(s.at("p")).Digest)) + "/link")).To(Equal(snapshot.OutsideTarget))
+	s.Expect(os.Readlink(must.Get(s.store.Dir(s.look(s.at("p")).Digest)) + "/link")).To(Equal(snapshot.OutsideTarget))
 
 	stranger := s.at("p")
 	stranger.Volume.Token = "other"

@@ -25,6 +25,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"golang.org/x/crypto/bcrypt"
 
+	"github.com/plugdock/plugdock/test/must"
 	"github.com/plugdock/plugdock/test/tools"
 )
 
@@ -55,14 +56,14 @@ func NewRegistry(t testing.TB, ip string, private bool) *Registry {
 	if private {
 		own := NewCertificate(ip)
 		r.CA = own.Cert
-		hash := must(bcrypt.GenerateFromPassword([]byte(RegistryPassword), bcrypt.MinCost))
+		hash := must.Get(bcrypt.GenerateFromPassword([]byte(RegistryPassword), bcrypt.MinCost))
 		config += fmt.Sprintf("  tls: {certificate: %q, key: %q}\nauth: {htpasswd: {realm: test, path: %q}}\n",
 			writeFile(r.Dir, "ca.crt", own.Cert), writeFile(r.Dir, "key", own.Key), writeFile(r.Dir, "htpasswd", RegistryUser+":"+string(hash)))
 	}
-	cmd := exec.Command(filepath.Join(must(tools.Dir("docker-registry")), "docker-registry"), "serve", writeFile(r.Dir, "config.yml", config))
+	cmd := exec.Command(filepath.Join(must.Get(tools.Dir("docker-registry")), "docker-registry"), "serve", writeFile(r.Dir, "config.yml", config))
 	cmd.Env = []string{}
-	log := must(cmd.StderrPipe())
-	check(cmd.Start())
+	log := must.Get(cmd.StderrPipe())
+	must.Do(cmd.Start())
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
@@ -90,9 +91,9 @@ func (r *Registry) Push(reference string, content remote.Taggable) string {
 		remote.WithAuth(&authn.Basic{Username: RegistryUser, Password: RegistryPassword}),
 		remote.WithTransport(&http.Transport{TLSClientConfig: &tls.Config{RootCAs: Certificate{Cert: r.CA}.Pool()}, DisableKeepAlives: true}),
 	}
-	check(remote.Push(must(name.ParseReference(r.Host+"/"+reference)), content, options...))
-	digest, _, err := v1.SHA256(bytes.NewReader(must(content.RawManifest())))
-	check(err)
+	must.Do(remote.Push(must.Get(name.ParseReference(r.Host+"/"+reference)), content, options...))
+	digest, _, err := v1.SHA256(bytes.NewReader(must.Get(content.RawManifest())))
+	must.Do(err)
 	return digest.String()
 }
 
@@ -103,7 +104,7 @@ func (r *Registry) ORAS(dir, reference string, files ...string) {
 	if r.CA != "" {
 		flags = []string{"push", "--plain-http=false", "--ca-file", filepath.Join(r.Dir, "ca.crt"), "-u", RegistryUser, "-p", RegistryPassword}
 	}
-	cmd := exec.Command(filepath.Join(must(tools.Dir("oras")), "oras"), slices.Concat(flags, []string{r.Host + "/" + reference}, files)...)
+	cmd := exec.Command(filepath.Join(must.Get(tools.Dir("oras")), "oras"), slices.Concat(flags, []string{r.Host + "/" + reference}, files)...)
 	cmd.Dir, cmd.Env = dir, []string{"HOME=" + r.t.TempDir()}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		r.t.Fatalf("%s: %v\n%s", cmd, err, out)
@@ -115,8 +116,8 @@ func Image(layers ...map[string]string) v1.Image {
 	image := empty.Image
 	for _, files := range layers {
 		archive := Tar(files)
-		layer := must(tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }))
-		image = must(mutate.AppendLayers(image, layer))
+		layer := must.Get(tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }))
+		image = must.Get(mutate.AppendLayers(image, layer))
 	}
 	return image
 }
@@ -133,9 +134,9 @@ func Tar(files map[string]string) []byte {
 			header.Mode = 0o755
 		}
 		header.Size = int64(len(content))
-		check(archive.WriteHeader(header))
-		must(io.WriteString(archive, content))
+		must.Do(archive.WriteHeader(header))
+		must.Get(io.WriteString(archive, content))
 	}
-	check(archive.Close())
+	must.Do(archive.Close())
 	return packed.Bytes()
 }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"github.com/plugdock/plugdock/test/must"
 	"github.com/plugdock/plugdock/test/tools"
 )
 
@@ -44,19 +45,19 @@ func NewSSH(t testing.TB, ip, repository string) *SSH {
 	var public ssh.PublicKey
 	s.Identity, public = NewSSHKey()
 	s.RotateHostKey()
-	other := must(ssh.MarshalPrivateKey(must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), ""))
+	other := must.Get(ssh.MarshalPrivateKey(must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), ""))
 	config := s.write("config", fmt.Sprintf(
 		"HostKey %s\nHostKey %s/host\nAuthorizedKeysFile %s\nAuthenticationMethods publickey\nStrictModes no\n"+
 			"DisableForwarding yes\nPermitUserRC no\nLogLevel ERROR\nForceCommand %s upload-pack '%s'\n",
 		s.write("host-ecdsa", string(pem.EncodeToMemory(other))), s.dir,
-		s.write("authorized", string(ssh.MarshalAuthorizedKey(public))), must(exec.LookPath("git")), repository))
+		s.write("authorized", string(ssh.MarshalAuthorizedKey(public))), must.Get(exec.LookPath("git")), repository))
 
-	command, name := []string{filepath.Join(must(tools.Dir("sshd")), "sshd"), "-i", "-E", s.write("log", ""), "-f", config}, "git"
+	command, name := []string{filepath.Join(must.Get(tools.Dir("sshd")), "sshd"), "-i", "-E", s.write("log", ""), "-f", config}, "git"
 	if os.Geteuid() == 0 {
 		passwd := s.write("passwd", "git:x:1000:1000::"+s.dir+":/bin/sh\n")
 		command = append([]string{"unshare", "--mount", "sh", "-c", withoutRoot, passwd}, command...)
 	} else {
-		name = must(user.Current()).Username
+		name = must.Get(user.Current()).Username
 	}
 	s.URL = "ssh://" + name + "@" + s.address + "/plugins.git"
 
@@ -72,7 +73,7 @@ func NewSSH(t testing.TB, ip, repository string) *SSH {
 		stop()
 		running.Wait()
 		if t.Failed() {
-			t.Logf("sshd said: %s", must(os.ReadFile(filepath.Join(s.dir, "log"))))
+			t.Logf("sshd said: %s", must.Get(os.ReadFile(filepath.Join(s.dir, "log"))))
 		}
 	})
 	return s
@@ -81,7 +82,7 @@ func NewSSH(t testing.TB, ip, repository string) *SSH {
 // serveConnection does what inetd would.
 func serveConnection(ctx context.Context, conn *net.TCPConn, command []string) {
 	defer conn.Close()
-	socket := must(conn.File())
+	socket := must.Get(conn.File())
 	defer socket.Close()
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = socket, socket, os.Stderr
@@ -91,7 +92,7 @@ func serveConnection(ctx context.Context, conn *net.TCPConn, command []string) {
 // RotateHostKey gives the server a new key, and updates KnownHosts.
 func (s *SSH) RotateHostKey() {
 	private, public := NewSSHKey()
-	check(os.Rename(s.write("next", private), filepath.Join(s.dir, "host")))
+	must.Do(os.Rename(s.write("next", private), filepath.Join(s.dir, "host")))
 	s.KnownHosts = knownhosts.Line([]string{s.address}, public) + "\n"
 }
 
@@ -100,12 +101,12 @@ func (s *SSH) write(name, content string) string { return writeFile(s.dir, name,
 // NewSSHKey returns a private key as ssh-keygen writes it, and its public key.
 func NewSSHKey() (private string, public ssh.PublicKey) {
 	publicKey, privateKey, err := ed25519.GenerateKey(rand.Reader)
-	check(err)
-	return string(pem.EncodeToMemory(must(ssh.MarshalPrivateKey(privateKey, "")))), must(ssh.NewPublicKey(publicKey))
+	must.Do(err)
+	return string(pem.EncodeToMemory(must.Get(ssh.MarshalPrivateKey(privateKey, "")))), must.Get(ssh.NewPublicKey(publicKey))
 }
 
 func writeFile(dir, name, content string) string {
 	file := filepath.Join(dir, name)
-	check(os.WriteFile(file, []byte(content), 0o600))
+	must.Do(os.WriteFile(file, []byte(content), 0o600))
 	return file
 }

@@ -20,6 +20,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/plugdock/plugdock/test/must"
 )
 
 // Loopback is the address for tests outside the test cluster.
@@ -30,16 +32,16 @@ type Certificate struct{ Cert, Key string }
 
 // NewCertificate returns a certificate for an IP address.
 func NewCertificate(ip string) Certificate {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := must.Get(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: rand.Text()}, IPAddresses: []net.IP{net.ParseIP(ip)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
-	cert := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+	cert := must.Get(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	return Certificate{
 		Cert: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})),
-		Key:  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))})),
+		Key:  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must.Get(x509.MarshalPKCS8PrivateKey(key))})),
 	}
 }
 
@@ -62,7 +64,7 @@ func HTTP(t testing.TB, ip string, handler http.Handler) string {
 func HTTPS(t testing.TB, ip string, handler http.Handler, client *Certificate) (url, ca string) {
 	own := NewCertificate(ip)
 	server := newServer(t, ip, handler)
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{must(tls.X509KeyPair([]byte(own.Cert), []byte(own.Key)))}}
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{must.Get(tls.X509KeyPair([]byte(own.Cert), []byte(own.Key)))}}
 	if client != nil {
 		server.TLS.ClientAuth, server.TLS.ClientCAs = tls.RequireAndVerifyClientCert, client.Pool()
 	}
@@ -96,16 +98,5 @@ func Basic(username, password string) string {
 }
 
 func listen(ip string) *net.TCPListener {
-	return must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(ip)}))
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
+	return must.Get(net.ListenTCP("tcp", &net.TCPAddr{IP: net.ParseIP(ip)}))
 }
