@@ -25,5 +25,6 @@ func TestFilesInMemory(t *testing.T) {
 	h.expectFailure(read(Want{}, "../a"), ReasonInvalidSource, "inside the folder")
 	h.expectFailure(read(Want{}, "/a"), ReasonInvalidSource, "relative")
 	h.expectFailure(read(Want{}, "a", "./a"), ReasonInvalidSource, "twice")
-	h.expectFailure(read(Want{}, "a", "a/b"), ReasonInvalidSource, "both a file and a folder")
+	h.expectFailure(read(Want{}, "a", "a/b"), ReasonInvalidSource, `"a" is both a file and a folder`)
+	h.expectFailure(read(Want{}, "a/b", "a"), ReasonInvalidSource, `"a" is both a file and a folder`)
 }

@@ -173,7 +173,7 @@ func (o *ociRemote) save(ctx context.Context, to savedLayer) error {
 }
 
 func (o *ociRemote) open() (tree, error) {
-	return unpackLayers(filepath.Join(o.job.Scratch, "image"), o.layers, o.job.Limits)
+	return unpackLayers(filepath.Join(o.job.Scratch, "contents"), o.layers, o.job.Limits.fetch())
 }
 
 // explain leaves out the body of a refusal, which may come from any service in the cluster.

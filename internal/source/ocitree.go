@@ -2,109 +2,225 @@ package source
 
 import (
 	"archive/tar"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"slices"
+	"path/filepath"
 	"strings"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/partial"
-	"github.com/google/go-containerregistry/pkg/v1/types"
-
 	"github.com/plugdock/plugdock/internal/snapshot"
-	"github.com/plugdock/plugdock/internal/source/volume"
 )
 
-// The annotations by which ORAS tells a file from a packed folder.
+// A whiteout is an entry that deletes the one named by the rest of its name. An
+// opaque one deletes all that its folder holds.
 const (
-	annotationTitle  = "org.opencontainers.image.title"
-	annotationUnpack = "io.deis.oras.content.unpack"
+	whiteoutPrefix = ".wh."
+	opaqueWhiteout = ".wh..wh..opq"
 )
 
-// savedLayer is a downloaded blob, as a [partial.CompressedLayer].
-type savedLayer struct {
-	descriptor v1.Descriptor
-	file       string
+// image is a file system that layers are applied to, the lowest first, by the
+// rules of the OCI image specification. No name in a layer reaches the disk.
+//
+// go-containerregistry's mutate.Extract goes from the top down, which gives a
+// hard link the wrong content, and it takes "/a" and "a" for two files.
+type image struct {
+	root *memTree
+	// contents holds the bytes of the files, one after another.
+	contents *os.File
+
+	// limits count what a later layer deletes, too: it has taken room all the same.
+	limits snapshot.Limits
+	files  int
+	bytes  int64
 }
 
-func (l savedLayer) Digest() (v1.Hash, error)            { return l.descriptor.Digest, nil }
-func (l savedLayer) Size() (int64, error)                { return l.descriptor.Size, nil }
-func (l savedLayer) MediaType() (types.MediaType, error) { return l.descriptor.MediaType, nil }
-func (l savedLayer) Compressed() (io.ReadCloser, error)  { return os.Open(l.file) }
-
-// isFile reports whether the layer is one file of an artifact, not an archive
-// of files. An artifact that is nothing but an archive is unpacked.
-func (l savedLayer) isFile(alone bool) bool {
-	title := l.descriptor.Annotations[annotationTitle]
-	archive := slices.ContainsFunc([]string{".tar", ".tar.gz", ".tgz", ".tar.zst"}, func(end string) bool { return strings.HasSuffix(title, end) })
-	return title != "" && l.descriptor.Annotations[annotationUnpack] != "true" && (!alone || !archive)
+// change is one entry of a layer.
+type change struct {
+	name string
+	// entry is nil for a hard link, which names its original.
+	entry    *memTree
+	original string
 }
 
-func (l savedLayer) addFile(to *snapshot.Builder) error {
-	file, err := os.Open(l.file)
+// unpackLayers returns an image's file system, and keeps the content of its files in file.
+func unpackLayers(file string, layers []savedLayer, limits snapshot.Limits) (tree, error) {
+	contents, err := os.Create(file)
+	if err != nil {
+		return nil, err
+	}
+	im := &image{root: newFolder(), contents: contents, limits: limits}
+	for _, layer := range layers {
+		if layer.isFile(len(layers) == 1) {
+			err = im.addFile(layer)
+		} else {
+			err = im.addArchive(layer)
+		}
+		if err != nil {
+			return nil, explainLayer(err)
+		}
+	}
+	return im.root, nil
+}
+
+func explainLayer(err error) error {
+	switch _, ofDisk := errors.AsType[*fs.PathError](err); {
+	case ofDisk:
+		return err
+	case errors.Is(err, snapshot.ErrTooLarge):
+		return errorf(ReasonTooLarge, "the unpacked image is %v", err)
+	case errors.Is(err, tar.ErrHeader), errors.Is(err, io.ErrUnexpectedEOF):
+		return errorf(ReasonInvalidContent, "a layer is neither a whole tar archive nor a file with the annotation %s", annotationTitle)
+	default:
+		return errorf(ReasonInvalidContent, "a layer cannot be unpacked: %v", err)
+	}
+}
+
+func (im *image) addFile(layer savedLayer) error {
+	file, err := os.Open(layer.file)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
+	content, err := im.keep(file, layer.descriptor.Size)
+	if err != nil {
+		return err
+	}
 	// An artifact keeps no mode for a file, and a launcher script must still start.
 	start := make([]byte, 2)
-	_, _ = file.ReadAt(start, 0)
-	return to.File(path.Clean(l.descriptor.Annotations[annotationTitle]), string(start) == "#!", l.descriptor.Size, file)
+	_, _ = content.ReadAt(start, 0)
+	return im.add(change{name: path.Clean(layer.title()), entry: newFile(string(start) == "#!", content)})
 }
 
-// layered is as much of an image as [mutate.Extract] needs.
-type layered struct {
-	v1.Image
-	layers []v1.Layer
-}
-
-func (l layered) Layers() ([]v1.Layer, error) { return l.layers, nil }
-
-// unpackLayers writes an image's file system to dir.
-func unpackLayers(dir string, layers []savedLayer, limits Limits) (tree, error) {
-	err := snapshot.Write(dir, limits.fetch(), func(b *snapshot.Builder) error {
-		var image layered
-		for _, saved := range layers {
-			if saved.isFile(len(layers) == 1) {
-				if err := saved.addFile(b); err != nil {
-					return err
-				}
-				continue
-			}
-			layer, err := partial.CompressedToLayer(saved)
-			if err != nil {
-				return err
-			}
-			image.layers = append(image.layers, layer)
-		}
-		flattened := mutate.Extract(image)
-		defer flattened.Close()
-		if err := b.Tar(flattened); err != nil {
-			return err
-		}
-		// The library ends its archive properly even after a broken layer; the error follows.
-		_, err := io.Copy(io.Discard, flattened)
+func (im *image) addArchive(layer savedLayer) error {
+	stream, err := layer.uncompressed()
+	if err != nil {
 		return err
-	})
-	if _, ofDisk := errors.AsType[*fs.PathError](err); ofDisk {
+	}
+	defer stream.Close()
+	changes, err := im.readArchive(tar.NewReader(stream))
+	if err != nil {
+		return err
+	}
+	// The compression's checksum comes after the end of the archive.
+	if _, err := io.Copy(io.Discard, stream); err != nil {
+		return err
+	}
+	return im.apply(changes)
+}
+
+func (im *image) readArchive(archive *tar.Reader) ([]change, error) {
+	var changes []change
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return changes, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		content, err := im.keep(archive, header.Size)
+		if err != nil {
+			return nil, err
+		}
+		c := change{name: memberName(header.Name)}
+		switch header.Typeflag {
+		case tar.TypeDir:
+			c.entry = newFolder()
+		case tar.TypeReg, tar.TypeGNUSparse:
+			c.entry = newFile(snapshot.Executable(header.FileInfo().Mode()), content)
+		case tar.TypeSymlink:
+			c.entry = &memTree{mode: fs.ModeSymlink, target: header.Linkname}
+		case tar.TypeLink:
+			c.original = memberName(header.Linkname)
+		case tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
+			c.entry = &memTree{mode: fs.ModeIrregular}
+		default:
+			continue
+		}
+		changes = append(changes, c)
+	}
+}
+
+// memberName drops a leading slash, as tar does: images are often built with one.
+func memberName(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
+
+// keep counts an entry, and saves its content.
+func (im *image) keep(content io.Reader, size int64) (*io.SectionReader, error) {
+	im.files++
+	// A size near the top of its range would wrap the sum.
+	if err := im.limits.Check(im.files, max(im.bytes+size, size)); err != nil {
 		return nil, err
 	}
-	switch {
-	case errors.Is(err, snapshot.ErrTooLarge):
-		return nil, errorf(ReasonTooLarge, "the unpacked image is %v", err)
-	case errors.Is(err, tar.ErrHeader), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, errorf(ReasonInvalidContent, "a layer is neither a whole tar archive nor a file with the annotation %s", annotationTitle)
-	case err != nil:
-		return nil, errorf(ReasonInvalidContent, "a layer cannot be unpacked: %v", err)
-	}
-	root, err := os.OpenRoot(dir)
-	return diskTree{volume.Tree{Root: root}}, err
+	written, err := io.Copy(im.contents, io.LimitReader(content, size))
+	kept := io.NewSectionReader(im.contents, im.bytes, written)
+	im.bytes += written
+	return kept, err
 }
 
-type diskTree struct{ volume.Tree }
+// apply takes a layer's whiteouts first, wherever they stand: they concern the lower layers alone.
+func (im *image) apply(changes []change) error {
+	own := make(map[string]bool, len(changes))
+	for _, c := range changes {
+		own[c.name] = true
+	}
+	var additions []change
+	for _, c := range changes {
+		if strings.HasPrefix(path.Base(c.name), whiteoutPrefix) && filepath.IsLocal(c.name) {
+			im.whiteOut(c.name, own)
+		} else {
+			additions = append(additions, c)
+		}
+	}
+	for _, c := range additions {
+		if err := im.add(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
-func (t diskTree) copy(dir string, to *snapshot.Builder) ([]Note, error) { return nil, t.Copy(dir, to) }
+// whiteOut does not follow a link that the layer, whose names are own, is about to replace.
+func (im *image) whiteOut(name string, own map[string]bool) {
+	dir, inside := snapshot.Resolve(path.Dir(name), func(name string) (string, bool) {
+		target, isLink := im.readLink(name)
+		return target, isLink && !own[name]
+	})
+	switch folder, base := im.root.find(dir), path.Base(name); {
+	case !inside, folder == nil:
+	case base == opaqueWhiteout:
+		clear(folder.children)
+	default:
+		delete(folder.children, strings.TrimPrefix(base, whiteoutPrefix))
+	}
+}
+
+func (im *image) add(c change) error {
+	if c.entry == nil {
+		original, inside := im.locate(c.original)
+		if c.entry = im.root.find(original); !inside || c.entry == nil || c.entry.mode.IsDir() {
+			return fmt.Errorf("the hard link %q names no earlier file of the image", c.name)
+		}
+	}
+	name, inside := im.locate(c.name)
+	if !inside {
+		return fmt.Errorf("%q leads outside the image, or through an absolute link", c.name)
+	}
+	implied, err := im.root.put(name, c.entry)
+	im.files += implied
+	return cmp.Or(err, im.limits.Check(im.files, im.bytes))
+}
+
+// locate follows the links in all but the last part of a name, as tar does.
+func (im *image) locate(name string) (located string, inside bool) {
+	dir, inside := snapshot.Resolve(path.Dir(name), im.readLink)
+	return path.Join(dir, path.Base(name)), inside && filepath.IsLocal(name)
+}
+
+func (im *image) readLink(name string) (target string, isLink bool) {
+	kind, target, _ := im.root.Lstat(name)
+	return target, kind == fs.ModeSymlink
+}

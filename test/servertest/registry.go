@@ -1,13 +1,11 @@
 package servertest
 
 import (
-	"archive/tar"
 	"bufio"
 	"bytes"
 	"crypto/tls"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"os/exec"
 	"path/filepath"
@@ -19,10 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/plugdock/plugdock/test/must"
@@ -109,34 +104,4 @@ func (r *Registry) ORAS(dir, reference string, files ...string) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		r.t.Fatalf("%s: %v\n%s", cmd, err, out)
 	}
-}
-
-// Image has one layer for each set of files.
-func Image(layers ...map[string]string) v1.Image {
-	image := empty.Image
-	for _, files := range layers {
-		archive := Tar(files)
-		layer := must.Get(tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }))
-		image = must.Get(mutate.AppendLayers(image, layer))
-	}
-	return image
-}
-
-// Tar packs files. Content that starts with "#!" makes an executable, and "-> target" makes a link.
-func Tar(files map[string]string) []byte {
-	var packed bytes.Buffer
-	archive := tar.NewWriter(&packed)
-	for _, file := range slices.Sorted(maps.Keys(files)) {
-		content, header := files[file], &tar.Header{Name: file, Mode: 0o644}
-		if target, isLink := strings.CutPrefix(content, "-> "); isLink {
-			content, header.Typeflag, header.Linkname = "", tar.TypeSymlink, target
-		} else if strings.HasPrefix(content, "#!") {
-			header.Mode = 0o755
-		}
-		header.Size = int64(len(content))
-		must.Do(archive.WriteHeader(header))
-		must.Get(io.WriteString(archive, content))
-	}
-	must.Do(archive.Close())
-	return packed.Bytes()
 }

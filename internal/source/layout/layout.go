@@ -63,6 +63,10 @@ func locate(tree Tree, name string) (string, error) {
 	return dir, nil
 }
 
+// LeftOut reports whether a path within a plugin's folder is no part of the
+// plugin. A clone's .git may hold a password.
+func LeftOut(name string) bool { return path.Base(name) == ".git" || name == "lost+found" }
+
 // Listing is the content of a directory of plugins, sorted by name.
 type Listing struct {
 	Plugins []string

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/plugdock/plugdock/internal/snapshot"
+	"github.com/plugdock/plugdock/internal/source/layout"
 )
 
 // Tree is a folder on disk as a [layout.Tree].
@@ -100,7 +101,7 @@ func (e *entry) open() (*os.File, error) {
 }
 
 // walk visits what lies under dir, in order. It leaves out sockets, pipes and
-// devices, and what is no part of a plugin: a clone's .git may hold a password.
+// devices, and what is no part of a plugin.
 func (t Tree) walk(dir string, visit func(entry) error) error {
 	return walkFolder(t.Root, dir, ".", visit)
 }
@@ -123,7 +124,7 @@ func walkFolder(parent *os.Root, base, name string, visit func(entry) error) err
 	slices.Sort(children)
 	for _, child := range children {
 		e := entry{name: path.Join(name, child), parent: root}
-		if child == ".git" || e.name == "lost+found" {
+		if layout.LeftOut(e.name) {
 			continue
 		}
 		e.err = unix.Fstatat(int(folder.Fd()), child, &e.stat, unix.AT_SYMLINK_NOFOLLOW)
