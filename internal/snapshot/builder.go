@@ -60,20 +60,12 @@ type Builder struct {
 // Build lets fill write a tree into dir, which is empty or absent, and returns
 // the tree's digest. After an error, dir is the caller's to remove.
 func Build(dir string, limits Limits, fill func(*Builder) error) (Digest, error) {
-	if err := Write(dir, limits, fill); err != nil {
-		return "", err
-	}
-	return digestOf(dir)
-}
-
-// Write is [Build] for a tree whose digest is not needed.
-func Write(dir string, limits Limits, fill func(*Builder) error) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
+		return "", err
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer root.Close()
 	b := &Builder{
@@ -84,9 +76,12 @@ func Write(dir string, limits Limits, fill func(*Builder) error) error {
 		buffer: make([]byte, 64<<10),
 	}
 	if err := fill(b); err != nil {
-		return err
+		return "", err
 	}
-	return b.writeLinks()
+	if err := b.writeLinks(); err != nil {
+		return "", err
+	}
+	return digestOf(dir)
 }
 
 // Dir adds a folder.

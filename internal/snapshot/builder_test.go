@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+
 	"github.com/plugdock/plugdock/test/must"
 )
 
@@ -19,9 +20,7 @@ func archiveOf(headers ...tar.Header) io.Reader {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
 	for _, h := range headers {
-		if err := w.WriteHeader(&h); err != nil {
-			panic(err)
-		}
+		must.Do(w.WriteHeader(&h))
 		must.Get(w.Write(bytes.Repeat([]byte("x"), int(h.Size))))
 	}
 	_ = w.Close()
@@ -34,12 +33,9 @@ func link(name, target string) tar.Header {
 	return tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target}
 }
 
-func hardLink(name, target string) tar.Header {
-	return tar.Header{Typeflag: tar.TypeLink, Name: name, Linkname: target}
-}
-
 func unpack(dir string, limits Limits, headers ...tar.Header) error {
-	return Write(dir, limits, func(b *Builder) error { return b.Tar(archiveOf(headers...)) })
+	_, err := Build(dir, limits, func(b *Builder) error { return b.Tar(archiveOf(headers...)) })
+	return err
 }
 
 func TestLinksThatLeaveAreMadeHarmless(t *testing.T) {
@@ -71,17 +67,17 @@ func TestLinksThatLeaveAreMadeHarmless(t *testing.T) {
 
 func TestUnusableArchivesAreRefused(t *testing.T) {
 	for name, headers := range map[string][]tar.Header{
-		"parent":                 {file("../x")},
-		"parent further in":      {file("a/../../x")},
-		"write through a link":   {link("a", ".."), file("a/x")},
-		"link under a link":      {link("a", "."), link("a/b", "..")},
-		"file over a link":       {link("a", "../x"), file("a")},
-		"twice":                  {file("a"), file("./a")},
-		"file as a folder":       {file("a"), file("a/b")},
-		"hard link outside":      {hardLink("a", "../neighbour")},
-		"hard link through link": {link("l", ".."), hardLink("a", "l/neighbour")},
-		"long name":              {file(strings.Repeat("a", 256))},
-		"deep path":              {file(strings.Repeat("a/", 600) + "a")},
+		"parent":               {file("../x")},
+		"parent further in":    {file("a/../../x")},
+		"write through a link": {link("a", ".."), file("a/x")},
+		"link under a link":    {link("a", "."), link("a/b", "..")},
+		"file over a link":     {link("a", "../x"), file("a")},
+		"twice":                {file("a"), file("a")},
+		"file as a folder":     {file("a"), file("a/b")},
+		"absolute":             {file("/x")},
+		"hard link":            {{Typeflag: tar.TypeLink, Name: "a", Linkname: "../neighbour"}},
+		"long name":            {file(strings.Repeat("a", 256))},
+		"deep path":            {file(strings.Repeat("a/", 600) + "a")},
 	} {
 		g, outer := NewWithT(t), folderOf(t, map[string]string{"neighbour": "private"})
 		g.Expect(unpack(outer+"/tree", Limits{}, headers...)).To(MatchError(ErrBadEntry), name)
@@ -89,31 +85,23 @@ func TestUnusableArchivesAreRefused(t *testing.T) {
 	}
 }
 
-func TestArchivesAsToolsWriteThem(t *testing.T) {
+func TestOnlyTheExecutableBitIsKept(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
-	g.Expect(unpack(dir, Limits{},
-		tar.Header{Typeflag: tar.TypeDir, Name: "./"},
-		tar.Header{Typeflag: tar.TypeReg, Name: "/a/setuid", Mode: 0o4777, Size: 2},
-		tar.Header{Typeflag: tar.TypeDir, Name: "./a/"},
-		tar.Header{Typeflag: tar.TypeFifo, Name: "pipe"},
-		hardLink("b", "./a/setuid"),
-	)).To(Succeed())
-	g.Expect(os.ReadFile(dir + "/b")).To(BeEquivalentTo("xx"))
-	g.Expect(must.Get(os.Stat(dir+"/a/setuid")).Mode() &^ 0o755).To(BeZero())
-	g.Expect(os.ReadDir(dir)).To(HaveLen(2))
+	g.Expect(unpack(dir, Limits{}, tar.Header{Typeflag: tar.TypeReg, Name: "setuid", Mode: 0o4777})).To(Succeed())
+	g.Expect(must.Get(os.Stat(dir+"/setuid")).Mode() &^ 0o755).To(BeZero())
 }
 
 func TestLimits(t *testing.T) {
 	g := NewWithT(t)
-	tree := []tar.Header{file("a/b"), hardLink("c", "a/b"), link("d", "c")}
+	tree := []tar.Header{file("a/b"), file("c"), link("d", "c")}
 	g.Expect(unpack(t.TempDir(), Limits{Files: 4, Bytes: 2}, tree...)).To(Succeed())
 	g.Expect(unpack(t.TempDir(), Limits{Files: 3}, tree...)).To(MatchError(ErrTooLarge))
 	g.Expect(unpack(t.TempDir(), Limits{Bytes: 1}, tree...)).To(MatchError(ErrTooLarge))
 
-	g.Expect(Write(t.TempDir(), Limits{Bytes: 10}, func(b *Builder) error {
+	g.Expect(Build(t.TempDir(), Limits{Bytes: 10}, func(b *Builder) error {
 		g.Expect(b.File("a", false, 1, strings.NewReader("x"))).To(Succeed())
 		return b.File("b", false, math.MaxInt64, nil)
-	})).To(MatchError(ErrTooLarge), "refused before a byte is read")
+	})).Error().To(MatchError(ErrTooLarge), "refused before a byte is read")
 }
 
 // The file system is the judge of where each link leads.

@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
-	"path/filepath"
-	"strings"
 )
 
-// Tar adds the entries of an uncompressed tar archive. It passes over sockets,
-// pipes and devices, and turns a hard link into a copy.
+// Tar adds the entries of an uncompressed tar archive, as a store or a volume's
+// reader sends it: folders, files and symbolic links, under clean names.
 func (b *Builder) Tar(r io.Reader) error {
 	archive := tar.NewReader(r)
 	for {
@@ -22,46 +19,20 @@ func (b *Builder) Tar(r io.Reader) error {
 		if err != nil {
 			return err
 		}
-		name := memberName(header.Name)
 		switch header.Typeflag {
 		case tar.TypeDir:
-			err = b.Dir(name)
-		case tar.TypeReg, tar.TypeGNUSparse:
-			err = b.File(name, Executable(header.FileInfo().Mode()), header.Size, archive)
+			err = b.Dir(header.Name)
+		case tar.TypeReg:
+			err = b.File(header.Name, Executable(header.FileInfo().Mode()), header.Size, archive)
 		case tar.TypeSymlink:
-			err = b.Link(name, header.Linkname)
-		case tar.TypeLink:
-			err = b.duplicate(name, memberName(header.Linkname))
+			err = b.Link(header.Name, header.Linkname)
+		default:
+			err = fmt.Errorf("%w: %q is no folder, file or symbolic link", ErrBadEntry, header.Name)
 		}
 		if err != nil {
 			return err
 		}
 	}
-}
-
-// memberName drops a leading slash, as tar does: images are often built with one.
-func memberName(name string) string {
-	return path.Clean(strings.TrimLeft(name, "/"))
-}
-
-func (b *Builder) duplicate(name, original string) error {
-	if target, isLink := b.links[original]; isLink {
-		return b.Link(name, target)
-	}
-	unusable := fmt.Errorf("%w: the hard link %q names no earlier file of the archive", ErrBadEntry, name)
-	if !filepath.IsLocal(original) {
-		return unusable
-	}
-	info, err := b.root.Lstat(original)
-	if err != nil || !info.Mode().IsRegular() {
-		return unusable
-	}
-	f, err := b.root.Open(original)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return b.File(name, Executable(info.Mode()), info.Size(), f)
 }
 
 func writeTar(w io.Writer, dir string) error {

@@ -17,10 +17,11 @@ import (
 	"time"
 )
 
-// Path is where a [Store.Handler] serves: a digest follows it.
-const Path = "/snapshots/"
-
-const keyLength = 32
+const (
+	// servedPath is where a [Store.Handler] serves: a digest follows it.
+	servedPath = "/snapshots/"
+	keyLength  = 32
+)
 
 // client takes no proxy from the environment: stores talk within a cluster.
 var client = &http.Client{Transport: &http.Transport{
@@ -55,7 +56,7 @@ func (s *Store) Token(d Digest) string {
 // Handler serves each snapshot as a tar archive to the holders of its token.
 func (s *Store) Handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+Path+"{digest}", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("GET "+servedPath+"{digest}", func(w http.ResponseWriter, r *http.Request) {
 		d := Digest(r.PathValue("digest"))
 		if !hmac.Equal([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.Token(d))) {
 			http.Error(w, "the token does not open this snapshot", http.StatusUnauthorized)
@@ -88,7 +89,7 @@ func (s *Store) Pull(ctx context.Context, baseURL, token string, d Digest) error
 	if _, err := s.Dir(d); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := s.pull(ctx, strings.TrimSuffix(baseURL, "/")+Path+string(d), token, d); err != nil {
+	if err := s.pull(ctx, strings.TrimSuffix(baseURL, "/")+servedPath+string(d), token, d); err != nil {
 		return fmt.Errorf("pulling snapshot %s: %w", d, err)
 	}
 	return nil

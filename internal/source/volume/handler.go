@@ -1,11 +1,9 @@
 package volume
 
 import (
-	"archive/tar"
 	"bufio"
 	"crypto/subtle"
 	"encoding/json"
-	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -55,7 +53,7 @@ func (dir reader) scan(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			states[i] = failedState(cannotRead("/", err))
 		} else if r.Context().Err() == nil {
-			states[i] = Tree{root}.scan(target, query.Limits)
+			states[i] = tree{root}.scan(target, query.Limits)
 		}
 	}
 	_ = json.NewEncoder(w).Encode(states)
@@ -76,39 +74,13 @@ func (dir reader) writeArchive(w io.Writer, name string) error {
 		return err
 	}
 	defer root.Close()
-	folder, err := layout.Locate(Tree{root}, name)
+	folder, err := layout.Locate(tree{root}, name)
 	if err != nil {
 		return err
 	}
 	buffered := bufio.NewWriterSize(w, 64<<10)
-	archive := tarSink{tar.NewWriter(buffered), make([]byte, 64<<10)}
-	if err := (Tree{root}).Copy(folder, archive); err != nil {
+	if err := (tree{root}).writeTar(buffered, folder); err != nil {
 		return err
 	}
-	return errors.Join(archive.Close(), buffered.Flush())
-}
-
-type tarSink struct {
-	*tar.Writer
-	buffer []byte
-}
-
-func (s tarSink) Dir(name string) error {
-	return s.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name})
-}
-
-func (s tarSink) Link(name, target string) error {
-	return s.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target})
-}
-
-func (s tarSink) File(name string, executable bool, size int64, content io.Reader) error {
-	header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Size: size, Mode: 0o644}
-	if executable {
-		header.Mode = 0o755
-	}
-	if err := s.WriteHeader(header); err != nil {
-		return err
-	}
-	_, err := io.CopyBuffer(s.Writer, io.LimitReader(content, size), s.buffer)
-	return err
+	return buffered.Flush()
 }

@@ -51,7 +51,7 @@ const (
 	Unreadable Fault = "Unreadable"
 )
 
-func (t Tree) scan(target Target, limits snapshot.Limits) State {
+func (t tree) scan(target Target, limits snapshot.Limits) State {
 	var state State
 	dir, err := layout.Locate(t, target.Path)
 	if err == nil && target.List {
@@ -80,7 +80,7 @@ func failedState(err error) State {
 
 // fingerprint reads no content. It takes in the time of the last change, which
 // unlike that of modification no copying tool can set back.
-func (t Tree) fingerprint(dir string, limits snapshot.Limits) (string, error) {
+func (t tree) fingerprint(dir string, limits snapshot.Limits) (string, error) {
 	var (
 		hash       = sha256.New()
 		files      int

@@ -4,6 +4,7 @@
 package volume
 
 import (
+	"archive/tar"
 	"errors"
 	"fmt"
 	"io"
@@ -14,16 +15,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/plugdock/plugdock/internal/snapshot"
 	"github.com/plugdock/plugdock/internal/source/layout"
 )
 
-// Tree is a folder on disk as a [layout.Tree].
-type Tree struct{ Root *os.Root }
+// tree is a folder on disk as a [layout.Tree].
+type tree struct{ root *os.Root }
 
 // Lstat returns an entry's type, and its target if it is a link.
-func (t Tree) Lstat(name string) (kind fs.FileMode, target string, err error) {
-	info, err := t.Root.Lstat(name)
+func (t tree) Lstat(name string) (kind fs.FileMode, target string, err error) {
+	info, err := t.root.Lstat(name)
 	if errors.Is(err, unix.ENOTDIR) {
 		return 0, "", fs.ErrNotExist
 	}
@@ -31,14 +31,14 @@ func (t Tree) Lstat(name string) (kind fs.FileMode, target string, err error) {
 		return 0, "", cannotRead(name, err)
 	}
 	if kind = info.Mode().Type(); kind == fs.ModeSymlink {
-		target, err = t.Root.Readlink(name)
+		target, err = t.root.Readlink(name)
 	}
 	return kind, target, cannotRead(name, err)
 }
 
 // Names returns the names in a folder.
-func (t Tree) Names(dir string) ([]string, error) {
-	folder, err := t.Root.Open(dir)
+func (t tree) Names(dir string) ([]string, error) {
+	folder, err := t.root.Open(dir)
 	if err != nil {
 		return nil, cannotRead(dir, err)
 	}
@@ -54,35 +54,38 @@ func cannotRead(name string, err error) error {
 	return err
 }
 
-// Sink takes the entries of a folder, as a [snapshot.Builder] does.
-type Sink interface {
-	Dir(name string) error
-	File(name string, executable bool, size int64, content io.Reader) error
-	Link(name, target string) error
-}
-
-// Copy adds what lies under dir to a sink.
-func (t Tree) Copy(dir string, to Sink) error {
-	return t.walk(dir, func(e entry) error {
+// writeTar packs what lies under dir.
+func (t tree) writeTar(w io.Writer, dir string) error {
+	archive, buffer := tar.NewWriter(w), make([]byte, 64<<10)
+	err := t.walk(dir, func(e entry) error {
 		switch {
 		case e.err != nil:
 			return cannotRead(e.name, e.err)
 		case e.is(unix.S_IFDIR):
-			return to.Dir(e.name)
+			return archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: e.name})
 		case e.is(unix.S_IFLNK):
 			target, err := e.parent.Readlink(path.Base(e.name))
 			if err != nil {
 				return cannotRead(e.name, err)
 			}
-			return to.Link(e.name, target)
+			return archive.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: e.name, Linkname: target})
 		}
 		file, err := e.open()
 		if err != nil {
 			return cannotRead(e.name, err)
 		}
 		defer file.Close()
-		return to.File(e.name, snapshot.Executable(fs.FileMode(e.stat.Mode)), e.stat.Size, file)
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: e.name, Size: e.stat.Size, Mode: int64(e.stat.Mode & 0o777)}
+		if err := archive.WriteHeader(header); err != nil {
+			return err
+		}
+		_, err = io.CopyBuffer(archive, io.LimitReader(file, header.Size), buffer)
+		return err
 	})
+	if err != nil {
+		return err
+	}
+	return archive.Close()
 }
 
 // entry is a folder, a link or a file, or else the error of one that cannot be looked at.
@@ -102,8 +105,8 @@ func (e *entry) open() (*os.File, error) {
 
 // walk visits what lies under dir, in order. It leaves out sockets, pipes and
 // devices, and what is no part of a plugin.
-func (t Tree) walk(dir string, visit func(entry) error) error {
-	return walkFolder(t.Root, dir, ".", visit)
+func (t tree) walk(dir string, visit func(entry) error) error {
+	return walkFolder(t.root, dir, ".", visit)
 }
 
 func walkFolder(parent *os.Root, base, name string, visit func(entry) error) error {
