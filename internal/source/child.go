@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"os"
@@ -34,13 +33,9 @@ type child struct {
 }
 
 func startChild(ctx context.Context, store *snapshot.Store, opts Options, source origin) (*child, error) {
-	command := opts.Command
-	if len(command) == 0 {
-		self, err := os.Executable()
-		if err != nil {
-			return nil, err
-		}
-		command = []string{self, "fetch"}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
 	}
 	scratch, err := store.Scratch()
 	if err != nil {
@@ -48,7 +43,7 @@ func startChild(ctx context.Context, store *snapshot.Store, opts Options, source
 	}
 	ctx, kill := context.WithCancelCause(ctx)
 	c := &child{
-		cmd:      exec.CommandContext(ctx, command[0], command[1:]...),
+		cmd:      exec.CommandContext(ctx, self, "fetch"),
 		job:      job{Source: source, Limits: opts.Limits, Network: opts.Network, Scratch: scratch},
 		kill:     kill,
 		killedBy: func() error { return context.Cause(ctx) },
@@ -94,8 +89,8 @@ func (c *child) allow(activity string, memory int64) {
 	})
 }
 
-// pause stops the clock that allow started.
-func (c *child) pause() {
+// stopClock lifts the time limit that allow has set.
+func (c *child) stopClock() {
 	if c.deadline != nil {
 		c.deadline.Stop()
 	}
@@ -109,16 +104,13 @@ func (c *child) ask(s step) (reply, *Error) {
 	return r, r.Err
 }
 
-// tree is where the child leaves the snapshot that it has just read.
-func (c *child) tree() string { return c.job.tree() }
-
 func (c *child) causeOfDeath() *Error {
 	if cause := c.killedBy(); cause != nil {
 		return explain(cause)
 	}
 	c.kill(nil)
 	_ = c.cmd.Wait()
-	said := c.stderr.String()
+	said := string(c.stderr)
 	if strings.Contains(said, "out of memory") {
 		return tooMuchMemory(c.memory.Load())
 	}
@@ -127,7 +119,7 @@ func (c *child) causeOfDeath() *Error {
 }
 
 func (c *child) stop() {
-	c.pause()
+	c.stopClock()
 	c.kill(nil)
 	_ = c.cmd.Wait()
 	// What stays behind goes when the store is next opened.
@@ -135,11 +127,9 @@ func (c *child) stop() {
 }
 
 // head keeps the start of what is written to it.
-type head struct{ kept bytes.Buffer }
+type head []byte
 
 func (h *head) Write(p []byte) (int, error) {
-	h.kept.Write(p[:min(len(p), 4096-h.kept.Len())])
+	*h = append(*h, p[:min(len(p), 4096-len(*h))]...)
 	return len(p), nil
 }
-
-func (h *head) String() string { return h.kept.String() }

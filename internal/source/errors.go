@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"net/http"
 	"net/url"
 	"os"
 	"strings"
@@ -136,6 +137,21 @@ func explainNetwork(err error) *Error {
 		cause = errors.Unwrap(cause)
 	}
 	return errorf(ReasonUnreachable, "the connection to %s failed: %v", peer, cause)
+}
+
+var errProxyLogin = errorf(ReasonAuthenticationFailed, "the proxy wants other credentials (HTTP 407)")
+
+func statusError(status int, authenticated bool) *Error {
+	switch denied := status == http.StatusUnauthorized || status == http.StatusForbidden; {
+	case status == http.StatusProxyAuthRequired:
+		return errProxyLogin
+	case denied && authenticated:
+		return errorf(ReasonAuthenticationFailed, "the server refused the Secret's credentials (HTTP %d)", status)
+	case denied:
+		return errorf(ReasonAuthenticationFailed, "the server wants credentials (HTTP %d); name a Secret with them in secretRef", status)
+	default:
+		return errorf(ReasonFetchFailed, "the server answered HTTP %d %s", status, http.StatusText(status))
+	}
 }
 
 func byteSize(bytes int64) string {

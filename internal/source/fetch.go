@@ -56,7 +56,7 @@ func (w *watch) fetchPending(ctx context.Context, hung bool) (revision string, v
 		return revision, Failed, failure
 	}
 
-	c.pause()
+	c.stopClock()
 	leaveHost()
 	defer f.slots.unpack(ctx, downloaded.Bytes)()
 	c.allow("unpacking", f.opts.Limits.MemoryBytes)
@@ -83,7 +83,7 @@ func (w *watch) unpackPending(c *child, revision string) *Error {
 			}
 			found := read.Outcome
 			if found.Digest != "" {
-				if err := w.follower.store.Adopt(c.tree(), found.Digest); err != nil {
+				if err := w.follower.store.Adopt(c.job.tree(), found.Digest); err != nil {
 					found = Outcome{Err: explain(err)}
 				}
 			}

@@ -115,19 +115,6 @@ func checkGitResponse(response *http.Response, authenticated bool) error {
 	}
 }
 
-func statusError(status int, authenticated bool) *Error {
-	switch {
-	case status != http.StatusUnauthorized && status != http.StatusForbidden && status != http.StatusProxyAuthRequired:
-		return errorf(ReasonFetchFailed, "the server answered HTTP %d %s", status, http.StatusText(status))
-	case status == http.StatusProxyAuthRequired:
-		return errorf(ReasonAuthenticationFailed, "the proxy wants other credentials (HTTP 407)")
-	case authenticated:
-		return errorf(ReasonAuthenticationFailed, "the server refused the Secret's credentials (HTTP %d)", status)
-	default:
-		return errorf(ReasonAuthenticationFailed, "the server wants credentials (HTTP %d); name a Secret with them in secretRef", status)
-	}
-}
-
 func sshClient(ctx context.Context, spec *Git, endpoint *transport.Endpoint, network *dialer, scratch string,
 ) (transport.Transport, transport.AuthMethod, error) {
 	credentials := secret(spec.Credentials)

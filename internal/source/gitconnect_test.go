@@ -122,7 +122,7 @@ func TestAllowedHosts(t *testing.T) {
 		"git.example.com": true, "GIT.example.com.": true, "a.b.example.org": true,
 		"example.org": false, "badexample.org": false, "git.example.com.example.net": false, "a.git.example.com": false,
 	} {
-		NewWithT(t).Expect(rules.CheckHost(host) == nil).To(Equal(allowed), host)
+		NewWithT(t).Expect(rules.checkHost(host) == nil).To(Equal(allowed), host)
 	}
 }
 

@@ -2,7 +2,6 @@ package source
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -240,7 +239,7 @@ func (c *checkout) file(name string, e object.TreeEntry) error {
 	}
 	defer content.Close()
 	c.peeker.Reset(content)
-	if start, _ := c.peeker.Peek(len(lfsPointerStart)); size < lfsPointerLimit && bytes.Equal(start, []byte(lfsPointerStart)) {
+	if start, _ := c.peeker.Peek(len(lfsPointerStart)); size < lfsPointerLimit && string(start) == lfsPointerStart {
 		c.note(CodeLFSPointer, name,
 			"this is a Git LFS pointer, whose content is not fetched; commit the file itself, or publish the plugin as an OCI artifact")
 	}

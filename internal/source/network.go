@@ -30,8 +30,8 @@ type Network struct {
 	AllowLoopback bool
 }
 
-// CheckHost returns an [*Error] unless AllowedHosts admits host.
-func (n Network) CheckHost(host string) error {
+// checkHost returns an [*Error] unless AllowedHosts admits host.
+func (n Network) checkHost(host string) error {
 	host = strings.ToLower(strings.TrimSuffix(host, "."))
 	admits := func(pattern string) bool {
 		pattern = strings.ToLower(strings.TrimSuffix(pattern, "."))
@@ -61,7 +61,7 @@ func (d *dialer) fault() *Error { return d.lastFault.Load() }
 func (d *dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	host, _, err := net.SplitHostPort(address)
 	if err == nil {
-		err = d.rules.CheckHost(host)
+		err = d.rules.checkHost(host)
 	}
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (d *dialer) connect(ctx context.Context, with *net.Dialer, network, address
 // checkBehindProxy applies the rules to a host that a proxy will connect to. A
 // name that resolves only at the proxy is left to the proxy's own rules.
 func (d *dialer) checkBehindProxy(ctx context.Context, host string) error {
-	if err := d.rules.CheckHost(host); err != nil {
+	if err := d.rules.checkHost(host); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
@@ -139,7 +139,7 @@ func checkProxyAnswer(_ context.Context, _ *url.URL, _ *http.Request, answer *ht
 	case http.StatusOK:
 		return nil
 	case http.StatusProxyAuthRequired:
-		return errorf(ReasonAuthenticationFailed, "the proxy wants other credentials (HTTP 407)")
+		return errProxyLogin
 	default:
 		return errorf(ReasonUnreachable, "the proxy answered HTTP %d", answer.StatusCode)
 	}

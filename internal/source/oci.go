@@ -23,8 +23,7 @@ type ociRemote struct {
 	ref  name.Reference
 	job  job
 
-	puller        *registry.Puller
-	authenticated bool
+	puller *registry.Puller
 	// manifest is what ref stood for when it was resolved.
 	manifest name.Digest
 	layers   []savedLayer
@@ -74,7 +73,6 @@ func (o *ociRemote) connect(network *dialer) error {
 	if err != nil {
 		return err
 	}
-	o.authenticated = o.spec.Credentials != nil
 	certificates := o.spec.Certificates
 	if certificates == nil {
 		certificates = o.spec.Credentials
@@ -185,7 +183,7 @@ func (o *ociRemote) explain(err error) error {
 		return errorf(ReasonNotFound, "the registry has no such image, or hides it from these credentials (HTTP 404)")
 	}
 	if refused, ok := errors.AsType[*transport.Error](err); ok {
-		return statusError(refused.StatusCode, o.authenticated)
+		return statusError(refused.StatusCode, o.spec.Credentials != nil)
 	}
 	if failure := explainNetwork(err); failure != nil {
 		return failure

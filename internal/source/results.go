@@ -31,14 +31,7 @@ func (w *watch) wanted() map[target]bool {
 	wanted := make(map[target]bool, len(w.owners))
 	for _, i := range w.owners {
 		wanted[i.target] = true
-		if i.directory == nil {
-			continue
-		}
-		for _, name := range w.results[i.target].found.Folders {
-			if i.directory.Picks(name) {
-				wanted[target{Path: path.Join(i.target.Path, name)}] = true
-			}
-		}
+		i.pick(w.results[i.target].found.Folders, wanted)
 	}
 	return wanted
 }

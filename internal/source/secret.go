@@ -26,10 +26,11 @@ func (s secret) hasAny(keys ...string) bool {
 
 func (s secret) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	for _, key := range []string{"ca.crt", "caFile"} {
-		if !s.hasAny(key) {
-			continue
-		}
+	key := "ca.crt"
+	if !s.hasAny(key) {
+		key = "caFile"
+	}
+	if s.hasAny(key) {
 		var err error
 		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
 			return nil, err
@@ -37,7 +38,6 @@ func (s secret) tlsConfig() (*tls.Config, error) {
 		if !config.RootCAs.AppendCertsFromPEM([]byte(s.text(key))) {
 			return nil, errorf(ReasonInvalidCredentials, "the Secret's key %s holds no PEM certificate", key)
 		}
-		break
 	}
 	if s.hasAny("tls.crt", "tls.key") {
 		pair, err := tls.X509KeyPair([]byte(s.text("tls.crt")), []byte(s.text("tls.key")))

@@ -21,6 +21,7 @@ type job struct {
 	Scratch string
 }
 
+// tree is where the child leaves the snapshot that it has just read.
 func (j job) tree() string { return filepath.Join(j.Scratch, "tree") }
 
 type step struct {
@@ -66,7 +67,8 @@ func (o origin) remote() (remote, error) {
 }
 
 // Serve is the child's side of one fetch. It changes settings of the whole
-// process, so it needs one of its own.
+// process, so it needs one of its own: a [Follower] starts its own executable
+// with the argument "fetch".
 func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	steps, replies := json.NewDecoder(in), json.NewEncoder(out)
 	var s session

@@ -133,14 +133,11 @@ const (
 type Options struct {
 	Limits  Limits
 	Network Network
-	// Command starts a process that runs [Serve] on its standard input and
-	// output. The default is this executable with the argument "fetch".
-	Command []string
 	// Observe, if set, is told of each look.
 	Observe func(kind Kind, verdict Verdict, took time.Duration)
 }
 
-// Limits bound one fetch. A zero field takes its value from [DefaultLimits].
+// Limits bound one fetch. A zero field takes its default.
 type Limits struct {
 	// PluginBytes and PluginFiles bound one plugin's tree.
 	PluginBytes int64
@@ -157,26 +154,16 @@ type Limits struct {
 	Settle time.Duration
 }
 
-// DefaultLimits leave room for a plugin of 300 MB, even as a single file.
-var DefaultLimits = Limits{
-	PluginBytes:   512 << 20,
-	PluginFiles:   50_000,
-	DownloadBytes: 1 << 30,
-	MemoryBytes:   768 << 20,
-	Timeout:       5 * time.Minute,
-	Stall:         30 * time.Second,
-	Settle:        3 * time.Second,
-}
-
+// orDefaults leaves room for a plugin of 300 MB, even as a single file.
 func (l Limits) orDefaults() Limits {
 	return Limits{
-		PluginBytes:   cmp.Or(l.PluginBytes, DefaultLimits.PluginBytes),
-		PluginFiles:   cmp.Or(l.PluginFiles, DefaultLimits.PluginFiles),
-		DownloadBytes: cmp.Or(l.DownloadBytes, DefaultLimits.DownloadBytes),
-		MemoryBytes:   cmp.Or(l.MemoryBytes, DefaultLimits.MemoryBytes),
-		Timeout:       cmp.Or(l.Timeout, DefaultLimits.Timeout),
-		Stall:         cmp.Or(l.Stall, DefaultLimits.Stall),
-		Settle:        cmp.Or(l.Settle, DefaultLimits.Settle),
+		PluginBytes:   cmp.Or(l.PluginBytes, 512<<20),
+		PluginFiles:   cmp.Or(l.PluginFiles, 50_000),
+		DownloadBytes: cmp.Or(l.DownloadBytes, 1<<30),
+		MemoryBytes:   cmp.Or(l.MemoryBytes, 768<<20),
+		Timeout:       cmp.Or(l.Timeout, 5*time.Minute),
+		Stall:         cmp.Or(l.Stall, 30*time.Second),
+		Settle:        cmp.Or(l.Settle, 3*time.Second),
 	}
 }
 

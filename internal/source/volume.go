@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"path"
 	"reflect"
 	"slices"
 	"time"
 
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/snapshot"
 	"github.com/plugdock/plugdock/internal/source/volume"
 )
@@ -53,18 +53,13 @@ func (w *watch) runVolume(ctx context.Context) {
 	v := &volumeWatch{watch: w, limits: w.follower.opts.Limits, folders: map[target]*folder{}, answered: time.Now()}
 	for ctx.Err() == nil {
 		v.beginLook()
-		pause := v.look(ctx)
-		select {
-		case <-time.After(pause):
-		case <-w.wake:
-		case <-ctx.Done():
-		}
+		pause.Until(ctx, w.wake, v.look(ctx))
 	}
 }
 
 // look scans the volume once, and returns how long to pause.
 func (v *volumeWatch) look(ctx context.Context) time.Duration {
-	pause := v.limits.Settle / scansPerSettle
+	shortest := v.limits.Settle / scansPerSettle
 	began := time.Now()
 	targets := v.targets()
 	states, err := v.source.Volume.scan(ctx, v.limits, targets)
@@ -73,7 +68,7 @@ func (v *volumeWatch) look(ctx context.Context) time.Duration {
 			v.follower.opts.Observe(KindVolume, Failed, time.Since(began))
 			v.recordRest("", explain(err))
 		}
-		return pause
+		return shortest
 	}
 	v.answered = time.Now()
 	took := v.answered.Sub(began)
@@ -100,7 +95,7 @@ func (v *volumeWatch) look(ctx context.Context) time.Duration {
 	if !v.settle(ctx, began) {
 		idle = took
 	}
-	return max(pause, min(idle, v.shortestInterval()))
+	return max(shortest, min(idle, v.shortestInterval()))
 }
 
 // settle records each state that had lasted when the scan began, and reports whether all had.
@@ -140,11 +135,7 @@ func (v *volumeWatch) targets() []target {
 	targets := v.wanted()
 	for _, i := range v.owners {
 		if f := v.folders[i.target]; f != nil && len(f.state.Listing.Plugins) <= maxFolders {
-			for _, name := range f.state.Listing.Plugins {
-				if i.directory != nil && i.directory.Picks(name) {
-					targets[target{Path: path.Join(i.target.Path, name)}] = true
-				}
-			}
+			i.pick(f.state.Listing.Plugins, targets)
 		}
 	}
 	return slices.Collect(maps.Keys(targets))

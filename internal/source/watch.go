@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"math/rand/v2"
+	"path"
 	"time"
 )
 
@@ -39,6 +40,15 @@ type interest struct {
 	nonce     string
 	// firstLook is the earliest look whose result this owner takes.
 	firstLook int
+}
+
+// pick adds to targets those of a directory's folders that i wants.
+func (i interest) pick(folders []string, targets map[target]bool) {
+	for _, name := range folders {
+		if i.directory != nil && i.directory.Picks(name) {
+			targets[target{Path: path.Join(i.target.Path, name)}] = true
+		}
+	}
 }
 
 // follow is called with the mutex held.
@@ -111,12 +121,12 @@ func (w *watch) waitUntilDue(ctx context.Context, ended time.Time, sooner time.D
 	// Sources that were created together drift apart.
 	jitter := 1 - rand.Float64()/10
 	for ctx.Err() == nil {
-		pause := w.pause()
+		wait := w.interval()
 		if sooner > 0 {
-			pause = min(pause, sooner)
+			wait = min(wait, sooner)
 		}
 		select {
-		case <-time.After(time.Until(ended.Add(time.Duration(float64(pause) * jitter)))):
+		case <-time.After(time.Until(ended.Add(time.Duration(float64(wait) * jitter)))):
 			return ctx.Err() == nil
 		case <-w.wake:
 		case <-ctx.Done():
@@ -125,7 +135,8 @@ func (w *watch) waitUntilDue(ctx context.Context, ended time.Time, sooner time.D
 	return false
 }
 
-func (w *watch) pause() time.Duration {
+// interval is the shortest of the owners', or zero while one lacks an outcome.
+func (w *watch) interval() time.Duration {
 	w.follower.mu.Lock()
 	defer w.follower.mu.Unlock()
 	var shortest time.Duration
