@@ -57,9 +57,6 @@ func TestOwnSkillsAndEarlierPluginsWin(t *testing.T) {
 	p.Expect(p.read("skills/contested/SKILL.md")).To(HaveSuffix("earlier"))
 	p.Expect(p.read("skills/other/../contested/SKILL.md")).To(HaveSuffix("later"), "a skill's sibling is its own plugin's")
 	p.Expect(p.read("skills/other/nested/SKILL.md")).To(And(HavePrefix("<!--"), HaveSuffix(gatewaytest.Skill("of-pod"))))
-	for _, path := range []string{"/catalog.json", "/skills.md"} {
-		p.Expect(get(p.endpoint+path, "", "")).To(And(ContainSubstring("contested"), Not(ContainSubstring("of-pod"))))
-	}
 
 	p.Remove("zebra")
 	p.Eventually(p.read).WithArguments("skills/contested/SKILL.md").Should(HaveSuffix("later"))

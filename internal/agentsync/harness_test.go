@@ -169,10 +169,14 @@ func readyServer(t testing.TB, name string) catalog.Server {
 	return newBridge(t, name).report("").route
 }
 
-// call calls a tool as an agent does, with no token.
-func call(t testing.TB, endpoint, tool string) (string, error) {
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "agent", Version: "1"}, nil).
+// connect does as an agent does, with no token.
+func connect(t testing.TB, endpoint string) (*mcp.ClientSession, error) {
+	return mcp.NewClient(&mcp.Implementation{Name: "agent", Version: "1"}, nil).
 		Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: endpoint}, nil)
+}
+
+func call(t testing.TB, endpoint, tool string) (string, error) {
+	session, err := connect(t, endpoint)
 	if err != nil {
 		return "", err
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/gomega"
 
 	"github.com/plugdock/plugdock/internal/catalog"
@@ -41,6 +42,24 @@ func TestLinksWorkWithoutAToken(t *testing.T) {
 		p.Expect(get(p.endpoint+path, "", "")).To(And(ContainSubstring(link), Not(ContainSubstring(p.service.URL+"/")),
 			Not(ContainSubstring(catalog.TokenVariable))))
 	}
+}
+
+func TestOwnSkillsWinOnLoopback(t *testing.T) {
+	p := newPod(t)
+	p.options.OwnSkills = []string{"deploy", "откат"}
+	p.Install("ops", skill("deploy", ""))
+	p.Install("ru", skill("откат", ""))
+	p.Install("notes", skill("recall", ""))
+	p.run()
+
+	for _, path := range []string{catalog.PathCatalog, catalog.PathSkills, catalog.PathPlugins} {
+		p.Expect(get(p.endpoint+path, "", "")).To(And(ContainSubstring("recall"), Not(MatchRegexp("deploy|откат"))), path)
+	}
+	session := must.Get(connect(t, p.endpoint+catalog.PathMCP))
+	defer session.Close()
+	p.Expect(session.ListResources(t.Context(), nil)).To(HaveField("Resources", ConsistOf(HaveField("Name", "recall"))))
+	p.Expect(session.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: "skill://ops/deploy/SKILL.md"})).
+		Error().To(MatchError(ContainSubstring("there is no resource")))
 }
 
 func TestWebPagesAreRefused(t *testing.T) {

@@ -14,6 +14,10 @@ const (
 	PathPlugins = "/agents/plugins"
 )
 
+// QueryOwnSkill is a query parameter, which may be repeated. It names a skill that the agent has itself, and that the
+// gateway's lists and documents then leave out.
+const QueryOwnSkill = "own-skill"
+
 // ServerPath is the gateway's path to one server as it is.
 func ServerPath(plugin, server string) string {
 	return "/plugins/" + url.PathEscape(plugin) + "/servers/" + url.PathEscape(ServerSegment(server)) + PathMCP

@@ -17,6 +17,9 @@ const (
 // TokenVariable is the environment variable through which mcp.json and skills.md refer to the bearer token.
 const TokenVariable = "PLUGDOCK_TOKEN"
 
+// TokenAdvice is the part of skills.md that does not hold on a pod's loopback.
+const TokenAdvice = " with the header `Authorization: Bearer $" + TokenVariable + "`"
+
 // clientConfig is mcp.json in the dialect that agent clients share, which spells the transport "http".
 type clientConfig struct {
 	Servers map[string]clientServer `json:"mcpServers"`
@@ -60,8 +63,8 @@ func (d Document) SkillsIndex() string {
 		out.WriteString("No plugin provides a skill.\n")
 		return out.String()
 	}
-	out.WriteString("When a task matches a skill, fetch its URL with the header `Authorization: Bearer $" + TokenVariable +
-		"` and follow it.\nThe files that a skill names are relative to its URL.\n\n")
+	out.WriteString("When a task matches a skill, fetch its URL" + TokenAdvice +
+		" and follow it.\nThe files that a skill names are relative to its URL.\n\n")
 	for _, skill := range d.Skills {
 		fmt.Fprintf(&out, "- %s %s", inline(skill.Name), skill.Label)
 		if skill.Description != "" {

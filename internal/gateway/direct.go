@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/plugdock/plugdock/internal/relay"
 )
@@ -34,7 +35,7 @@ func (d direct) Call(ctx context.Context, request *relay.Request) (json.RawMessa
 	case relay.ListTools:
 		return d.listTools(ctx, request)
 	case methodListSkills, methodGetSkill:
-		return d.ownSkills(ctx, request)
+		return d.skills(ctx, request)
 	case relay.SetLevel:
 		if !d.state.Load().ready {
 			return json.RawMessage("{}"), nil
@@ -62,16 +63,21 @@ func (d direct) listTools(ctx context.Context, request *relay.Request) (result j
 	}), nil
 }
 
-// ownSkills withholds a skill with hooks that the server itself offers. The key cannot be taken out of it: the server
-// has published the file's digest. Hosts load no skill whose file differs from its entry, so the entry is enough.
-func (d direct) ownSkills(ctx context.Context, request *relay.Request) (json.RawMessage, error) {
+// skills passes on those that the server itself offers, unless they have hooks or the name of one of the user's own.
+// Hooks cannot be taken out: the server has published the file's digest. Hosts load no skill whose file differs from
+// its entry, so withholding the entry is enough.
+func (d direct) skills(ctx context.Context, request *relay.Request) (json.RawMessage, error) {
 	result, err := d.call(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	hooked := func(skill relay.Object) bool { return skill.Object("frontmatter").Has("hooks") }
-	if hooked(relay.Fields(result).Object("skill")) {
-		return nil, relay.Errorf(relay.CodeInvalidParams, "the skill has hooks in its frontmatter, so it is not served")
+	own := slices.Concat(d.gateway.view.Load().config.OwnSkills, ownSkills(ctx))
+	withheld := func(skill relay.Object) bool {
+		frontmatter := skill.Object("frontmatter")
+		return frontmatter.Has("hooks") || slices.Contains(own, frontmatter.Text("name"))
 	}
-	return rewriteItems(result, "skills", func(skill relay.Object) (relay.Object, bool) { return skill, !hooked(skill) }), nil
+	if withheld(relay.Fields(result).Object("skill")) {
+		return nil, relay.Errorf(relay.CodeInvalidParams, "the skill is not served: it has hooks, or the name of one of your own skills")
+	}
+	return rewriteItems(result, "skills", func(skill relay.Object) (relay.Object, bool) { return skill, !withheld(skill) }), nil
 }

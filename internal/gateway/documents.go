@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -44,14 +45,18 @@ func publish(in catalog.Input, held map[string]*heldFiles) *published {
 			in.Plugins[i] = plugin.Restore(here.loaded)
 		}
 	}
-	p := &published{resolved: catalog.Resolve(in)}
-	p.catalogJSON = sync.OnceValue(func() document { return jsonDocument(p.resolved.Document()) })
-	for _, winner := range p.resolved.Skills {
+	resolved := catalog.Resolve(in)
+	var skills []servedSkill
+	for _, winner := range resolved.Skills {
 		if skill, ok := serveSkill(winner, held[winner.Plugin]); ok {
-			p.skills = append(p.skills, skill)
+			skills = append(skills, skill)
 		}
 	}
-	return p
+	return newPublished(resolved, skills)
+}
+
+func newPublished(resolved catalog.Resolved, skills []servedSkill) *published {
+	return &published{resolved, skills, sync.OnceValue(func() document { return jsonDocument(resolved.Document()) })}
 }
 
 // pluginInfo is an item of /agents/plugins.
@@ -81,8 +86,8 @@ type toolInfo struct {
 	fields relay.Object
 }
 
-func (v *view) pluginsJSON() document {
-	doc := v.resolved.Document()
+func (v *view) pluginsJSON(ctx context.Context) document {
+	doc := v.forAgent(ctx).resolved.Document()
 	plugins := make([]pluginInfo, len(doc.Plugins))
 	byID := map[string]*pluginInfo{}
 	for i, plugin := range v.resolved.Input.Plugins {

@@ -21,6 +21,7 @@ import (
 	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/gateway/files"
 	"github.com/plugdock/plugdock/internal/gateway/gatewaytest"
+	"github.com/plugdock/plugdock/internal/relay"
 )
 
 func skills(names ...string) map[string]string {
@@ -167,6 +168,39 @@ func TestSkillsOverMCP(t *testing.T) {
 
 	c.Remove("early")
 	g.Expect(read("skill://a-late/shared/SKILL.md")).To(HaveField("Contents", ConsistOf(HaveField("Text", gatewaytest.Skill("shared")))))
+}
+
+func TestOwnSkillsWinOverMCP(t *testing.T) {
+	t.Parallel()
+	g, c, next := NewWithT(t), gatewaytest.New(t), streamable(newServer(), nil)
+	c.Input.OwnSkills = []string{"of-catalog"}
+	c.Install("p", skills("of-pod", "other"), newSite(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		request := relay.Fields([]byte(peek(r)))
+		if !strings.HasPrefix(request.Text("method"), "skills/") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"skill":{"frontmatter":{"name":%q}},"skills":[
+			{"frontmatter":{"name":"of-pod"}},{"frontmatter":{"name":"of-catalog"}},
+			{"frontmatter":{"name":"hooked","hooks":{}}},{"frontmatter":{"name":"other"}}]}}`,
+			request.Get("id"), request.Object("params").Text("uri"))
+	})).route())
+	awaitFiles(t, c)
+	const query = "?own-skill=of-pod"
+	all, one := c.URL+catalog.PathMCP, c.URL+catalog.ServerPath("p", "api")
+
+	for _, list := range [][2]string{{all, "skills/list"}, {all, "resources/list"}, {one, "skills/list"}} {
+		g.Expect(rpc(t, list[0]+query, list[1], "{}").JSON()).To(And(ContainSubstring("other"), Not(MatchRegexp("of-pod|of-catalog|hooked"))))
+		g.Expect(rpc(t, list[0], list[1], "{}").JSON()).To(ContainSubstring("of-pod"), "other pods keep it")
+	}
+	for _, read := range [][3]string{
+		{all, "skills/get", "skill://p/of-pod/SKILL.md"}, {all, "resources/read", "skill://p/of-pod/SKILL.md"},
+		{all, "resources/directory/read", "skill://p/of-pod"}, {one, "skills/get", "of-pod"},
+	} {
+		params := `{"uri":"` + read[2] + `"}`
+		g.Expect(rpc(t, read[0]+query, read[1], params).Has("error")).To(BeTrue(), read[1])
+		g.Expect(rpc(t, read[0], read[1], params).Has("result")).To(BeTrue(), read[1])
+	}
 }
 
 func TestSkillsStayWhileTheManagerIsAway(t *testing.T) {

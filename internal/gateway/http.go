@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/hex"
 	"fmt"
 	"net/http"
@@ -28,15 +29,15 @@ func (g *Gateway) Handler() http.Handler {
 	mux.HandleFunc("/plugins/{plugin}/servers/{server}"+catalog.PathMCP, g.serveServer)
 	mux.HandleFunc("GET /plugins/{plugin}/files", g.serveFileIndex)
 	mux.HandleFunc("GET /plugins/{plugin}/files/{file...}", g.serveFile)
-	mux.Handle("GET "+catalog.PathCatalog, g.documentHandler("application/json", func(v *view) document {
-		return v.catalogJSON()
+	mux.Handle("GET "+catalog.PathCatalog, g.documentHandler("application/json", func(v *view, ctx context.Context) document {
+		return v.forAgent(ctx).catalogJSON()
 	}))
 	mux.Handle("GET "+catalog.PathPlugins, g.documentHandler("application/json", (*view).pluginsJSON))
-	mux.Handle("GET "+catalog.PathFeed, g.documentHandler("application/json", func(v *view) document { return v.feedJSON() }))
-	mux.Handle("GET "+catalog.PathSkills, g.documentHandler("text/markdown; charset=utf-8", func(v *view) document {
-		return newDocument([]byte(v.resolved.Document().SkillsIndex()))
+	mux.Handle("GET "+catalog.PathFeed, g.documentHandler("application/json", func(v *view, _ context.Context) document { return v.feedJSON() }))
+	mux.Handle("GET "+catalog.PathSkills, g.documentHandler("text/markdown; charset=utf-8", func(v *view, ctx context.Context) document {
+		return newDocument([]byte(v.forAgent(ctx).resolved.Document().SkillsIndex()))
 	}))
-	return g.guard(mux, g.admitsAgent)
+	return g.guard(noteOwnSkills(mux), g.admitsAgent)
 }
 
 // AdminHandler serves probes and metrics to anyone, and the health report to the manager.
@@ -75,7 +76,7 @@ func (g *Gateway) serveServer(w http.ResponseWriter, r *http.Request) {
 
 // documentHandler serves a document with an ETag. Given If-None-Match and ?wait=SECONDS, it answers when the document
 // changes, which is how a client follows the catalog.
-func (g *Gateway) documentHandler(contentType string, render func(*view) document) http.HandlerFunc {
+func (g *Gateway) documentHandler(contentType string, render func(*view, context.Context) document) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		seconds, err := strconv.ParseUint(cmp.Or(r.URL.Query().Get("wait"), "0"), 10, 32)
 		if err != nil {
@@ -84,11 +85,11 @@ func (g *Gateway) documentHandler(contentType string, render func(*view) documen
 		}
 		deadline := time.Now().Add(min(time.Duration(seconds)*time.Second, maxWait))
 		v := g.view.Load()
-		doc := render(v)
+		doc := render(v, r.Context())
 		for doc.etag == r.Header.Get("If-None-Match") && time.Now().Before(deadline) &&
 			pause.Until(r.Context(), v.replaced, time.Until(deadline)) {
 			v = g.view.Load()
-			doc = render(v)
+			doc = render(v, r.Context())
 		}
 		doc.serve(w, r, contentType)
 	}

@@ -38,7 +38,7 @@ func (m merged) Call(ctx context.Context, request *relay.Request) (json.RawMessa
 	case relay.ListPrompts:
 		return v.promptsJSON, nil
 	case relay.ListResources:
-		return v.resourcesJSON, nil
+		return v.resourcesFor(ctx), nil
 	case relay.ListTemplates:
 		return v.templatesJSON, nil
 	case relay.CallTool:
@@ -50,11 +50,11 @@ func (m merged) Call(ctx context.Context, request *relay.Request) (json.RawMessa
 	case relay.Complete:
 		return v.complete(ctx, request)
 	case methodListSkills:
-		return v.listSkills(request.Params.Text("cursor"))
+		return v.forAgent(ctx).listSkills(request.Params.Text("cursor"))
 	case methodGetSkill:
-		return v.getSkill(request.Params.Text("uri"))
+		return v.forAgent(ctx).getSkill(request.Params.Text("uri"))
 	case methodReadDirectory:
-		return v.readDirectory(request.Params.Text("uri"))
+		return v.forAgent(ctx).readDirectory(request.Params.Text("uri"))
 	case relay.SetLevel, relay.Ping:
 		return json.RawMessage("{}"), nil
 	}

@@ -120,7 +120,7 @@ func unknownResource(uri string) *relay.Error {
 func (v *view) readResource(ctx context.Context, request *relay.Request) (json.RawMessage, error) {
 	uri := request.Params.Text("uri")
 	if strings.HasPrefix(uri, skillScheme) {
-		return v.readSkillFile(uri)
+		return v.forAgent(ctx).readSkillFile(uri)
 	}
 	to, found := v.resources.find(uri)
 	if !found {
