@@ -119,6 +119,9 @@ func (b *Bridge) attend(ctx context.Context, p *process, conn *relay.Conn) *fail
 			}
 			silent = verdict
 		case <-conn.Done():
+			if errors.Is(conn.Err(), relay.ErrRenewed) {
+				return failuref(reasonStarting, "The server is being restarted, because %s", relay.ErrRenewed)
+			}
 			return p.explain(conn.Err())
 		case <-ctx.Done():
 			return nil

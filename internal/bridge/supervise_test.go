@@ -13,6 +13,7 @@ import (
 
 	"github.com/plugdock/plugdock/internal/bridge"
 	"github.com/plugdock/plugdock/internal/relay"
+	"github.com/plugdock/plugdock/test/rawclient"
 )
 
 // quickWatchdog restarts a silent server after three seconds.
@@ -33,6 +34,25 @@ func TestACrashFailsCallsInFlightAndSessionsGoOn(t *testing.T) {
 	r.Eventually(r.state).Should(HaveField("Started", ConsistOf("queued")))
 	r.release("queued")
 	r.Eventually(queued).Should(Receive(BeNil()))
+}
+
+func TestAServerThatAnUnansweredCallKeepsFromAskingIsReplaced(t *testing.T) {
+	r := start(t, plugin{script: "exec stdioserver -ignore notifications/cancelled"})
+	first, second := r.client(), &rawclient.Client{
+		URL: r.url + "/mcp", Revision: relay.LatestSession, Capabilities: `{"elicitation":{}}`,
+		Answer: func(rawclient.Message) string { return `{"action":"accept"}` },
+	}
+	r.Expect(second.Open(r.ctx)).To(Succeed())
+	process := r.launch(first).PID
+	go func() { _, _ = first.Call(r.ctx, "hold", `{"name":"cancelled"}`) }()
+	r.awaitRunning("cancelled")
+	r.Expect(first.Tell(r.ctx, `"method":"notifications/cancelled","params":{"requestId":1}`)).To(Succeed())
+
+	const ask = `{"method":"elicitation/create"}`
+	r.Expect(second.Call(r.ctx, "ask", ask)).To(ContainSubstring("no telling which to ask"))
+	r.Eventually(r.log.Contents, 2*patience).Should(ContainSubstring("is being restarted, because a cancelled call"))
+	r.Expect(second.Call(r.ctx, "ask", ask)).To(ContainSubstring("accept"))
+	r.Expect(r.launch(first).PID).NotTo(Equal(process))
 }
 
 func TestRestartsBackOff(t *testing.T) {

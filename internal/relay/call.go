@@ -9,12 +9,7 @@ import (
 	"time"
 )
 
-const (
-	cancelTimeout = 5 * time.Second
-	// abandonedFor is how long a cancelled call without an answer is suspected of
-	// the server's requests. A server that obeys never answers, so it cannot be for ever.
-	abandonedFor = 30 * time.Second
-)
+const cancelTimeout = 5 * time.Second
 
 var errCallerLeft = errors.New("the call that this request belongs to has ended")
 
@@ -29,8 +24,8 @@ type call struct {
 	// linger is how long to await the response after a cancellation.
 	linger time.Duration
 
-	// Guarded by the connection's lock.
-	answered, abandoned bool
+	// answered says that the server is done with the call. The connection's lock guards it.
+	answered bool
 }
 
 // open gives a request its id. It must be followed by await.
@@ -44,18 +39,19 @@ func (c *Conn) open(call *call) *message {
 	return &message{id: number(call.id), method: call.req.Method, params: call.req.Params}
 }
 
-// find also takes an id that a server has turned into a string.
-func (c *Conn) find(id json.RawMessage) *call {
+// ownID also takes an id that a server has turned into a string. For one that is not ours it returns 0.
+func ownID(id json.RawMessage) int64 {
 	if len(id) > 2 && id[0] == '"' {
 		id = id[1 : len(id)-1]
 	}
-	n, err := strconv.ParseInt(string(id), 10, 64)
-	if err != nil {
-		return nil
-	}
+	n, _ := strconv.ParseInt(string(id), 10, 64)
+	return max(n, 0)
+}
+
+func (c *Conn) find(id json.RawMessage) *call {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.calls[n]
+	return c.calls[ownID(id)]
 }
 
 func (c *Conn) request(ctx context.Context, method string, params Object) (json.RawMessage, error) {
@@ -66,7 +62,7 @@ func (c *Conn) request(ctx context.Context, method string, params Object) (json.
 // await sends m, once, and serves the call until its response arrives.
 func (c *Conn) await(ctx context.Context, call *call, m *message) (json.RawMessage, error) {
 	sent := false
-	defer func() { c.forget(call, sent && ctx.Err() != nil) }()
+	defer func() { c.forget(call, sent) }()
 	if err := errors.Join(c.Err(), context.Cause(ctx)); err != nil {
 		return nil, notSent(err)
 	}
@@ -153,40 +149,32 @@ func (c *Conn) cancel(ctx context.Context, call *call) {
 
 // answer hands a response to its call.
 func (c *Conn) answer(m *message) {
-	call := c.find(m.id)
-	if call == nil {
-		return
-	}
-	c.noteOwner(call, m)
+	id := ownID(m.id)
+	// A request that fails on its way may be running all the same.
+	over := m.cause == nil || errors.Is(m.cause, ErrNotSent)
 	c.mu.Lock()
-	if call.answered = true; call.abandoned {
-		delete(c.calls, call.id)
+	call := c.calls[id]
+	if over && call != nil {
+		call.answered = true
+	} else if over {
+		delete(c.abandoned, id)
 	}
 	c.mu.Unlock()
-	call.inbox.put(m)
+	if call != nil {
+		c.noteOwner(call, m)
+		call.inbox.put(m)
+	}
 }
 
 // forget ends a call. Of one that the server may still be working on, it keeps who made it.
-func (c *Conn) forget(ended *call, cancelled bool) {
-	id, req := ended.id, ended.req
+func (c *Conn) forget(call *call, sent bool) {
 	c.mu.Lock()
-	if cancelled && !ended.answered && !c.onLink && req.mayAsk() {
-		c.calls[id] = &call{id: id, req: &Request{Caller: Caller{ID: req.Caller.ID}}, inbox: newMailbox(), abandoned: true}
-		time.AfterFunc(abandonedFor, func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			delete(c.calls, id)
-		})
-	} else {
-		delete(c.calls, id)
+	delete(c.calls, call.id)
+	if sent && !call.answered && !c.onLink && call.req.mayAsk() {
+		c.abandon(call)
 	}
 	c.mu.Unlock()
-	c.refuseAll(ended.inbox.take())
-}
-
-// mayAsk reports whether a request of the server could be on behalf of this one.
-func (r *Request) mayAsk() bool {
-	return r.Peer != nil && !IsList(r.Method) && r.Method != methodListen
+	c.refuseAll(call.inbox.take())
 }
 
 // refuseAll disposes of what arrived for a call whose caller has left.

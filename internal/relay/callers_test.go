@@ -135,7 +135,7 @@ func TestNobodyElseIsAskedWhileACancelledCallMayStillRun(t *testing.T) {
 	cancelled := r.hold(r.ctx, first, "x")
 	r.Expect(first.Tell(r.ctx, `"method":"notifications/cancelled","params":{"requestId":1}`)).To(Succeed())
 	r.Eventually(cancelled).Should(Receive(HaveOccurred()))
-	r.Expect(second.Call(r.ctx, "ask", askElicitation)).To(ContainSubstring("just cancelled"))
+	r.Expect(second.Call(r.ctx, "ask", askElicitation)).To(ContainSubstring("cancelled call may still be running"))
 	r.Expect(first.Call(r.ctx, "ask", askElicitation)).To(ContainSubstring(`"by":"first"`))
 
 	r.control("test/release", `{"name":"x"}`)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 )
 
 // maxServing bounds the requests of the other side that are in progress.
@@ -31,12 +32,18 @@ type Conn struct {
 	calls   map[int64]*call
 	serving map[string]context.CancelFunc
 
+	abandoned map[int64]abandoned
+	renewing  atomic.Bool
+
 	owners       map[owned]owner
 	ownedInOrder []owned
 }
 
 func newConn(stream Stream, log *slog.Logger) *Conn {
-	c := &Conn{stream: stream, log: log, calls: map[int64]*call{}, serving: map[string]context.CancelFunc{}, owners: map[owned]owner{}}
+	c := &Conn{
+		stream: stream, log: log,
+		calls: map[int64]*call{}, serving: map[string]context.CancelFunc{}, abandoned: map[int64]abandoned{}, owners: map[owned]owner{},
+	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
 }

@@ -68,7 +68,7 @@ func (c *Conn) tellOwner(m *message) bool {
 	c.mu.Lock()
 	o, known := c.owners[what]
 	call := c.calls[o.call]
-	inProgress := call != nil && !call.answered && !call.abandoned
+	inProgress := call != nil && !call.answered
 	c.mu.Unlock()
 	if inProgress {
 		c.forward(call, m)

@@ -121,7 +121,8 @@ func (s *server) receive(m *message) {
 		}
 	case noteTaskStatus, noteElicitationComplete:
 		// A task's first news may come ahead of the result that names it.
-		if call, _ := s.soleCaller(); !s.conn.tellOwner(m) && call != nil && call.req.Params.Has("task") {
+		call, _ := s.conn.soleCaller()
+		if !s.conn.tellOwner(m) && call != nil && call.req.Params.Has("task") && s.conn.lastAbandoned(call).IsZero() {
 			s.conn.forward(call, m)
 		}
 	case ToolsChanged, PromptsChanged, ResourcesChanged, ResourceUpdated:
@@ -130,8 +131,8 @@ func (s *server) receive(m *message) {
 		}
 		s.upstream.hub.Publish(Notification{m.method, m.params})
 	default:
-		switch call, several := s.soleCaller(); {
-		case several:
+		switch call, several := s.conn.soleCaller(); {
+		case several || time.Since(s.conn.lastAbandoned(call)) < windDown:
 			s.conn.log.Info("a message fits the calls of several agents, and went to none", "method", m.method)
 		case call != nil:
 			s.conn.forward(call, m)
@@ -146,35 +147,16 @@ func (s *server) receiveRequest(m *message) {
 		s.conn.serve(s.conn.ctx, m, func(context.Context) (json.RawMessage, error) { return emptyObject, nil })
 		return
 	}
-	switch call, several := s.soleCaller(); {
+	refuse := func(why string) { s.conn.refuse(m, Errorf(CodeInternal, "%s: %s", m.method, why)) }
+	switch call, several := s.conn.soleCaller(); {
 	case several:
-		s.conn.refuse(m, Errorf(CodeInternal,
-			"%s: several agents have calls in progress or just cancelled, so there is no telling which to ask", m.method))
+		refuse("several agents have calls in progress, so there is no telling which to ask")
 	case call == nil:
-		s.conn.refuse(m, Errorf(CodeInternal, "%s: no agent has a call in progress, so there is nobody to ask", m.method))
+		refuse("no agent has a call in progress, so there is nobody to ask")
+	case !s.conn.lastAbandoned(call).IsZero():
+		refuse("another agent's cancelled call may still be running, so there is no telling which to ask; try again in a minute")
+		s.conn.renew(call)
 	default:
 		s.conn.forward(call, m)
 	}
-}
-
-// soleCaller returns the latest call in flight if one agent made them all.
-// Nothing in a server's request or log message names the call that caused it.
-func (s *server) soleCaller() (latest *call, several bool) {
-	s.conn.mu.Lock()
-	defer s.conn.mu.Unlock()
-	var first *call
-	for _, call := range s.conn.calls {
-		if call.answered || !call.abandoned && !call.req.mayAsk() {
-			continue
-		}
-		if first == nil {
-			first = call
-		} else if id := call.req.Caller.ID; id == "" || id != first.req.Caller.ID {
-			return nil, true
-		}
-		if !call.abandoned && (latest == nil || call.id > latest.id) {
-			latest = call
-		}
-	}
-	return latest, false
 }
