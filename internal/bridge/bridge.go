@@ -84,7 +84,7 @@ func New(options Options, stderr io.Writer) (*Bridge, error) {
 	// Most agents give a call 60 s, and should learn the cause before they give up.
 	options.Timing.Wait = cmp.Or(options.Timing.Wait, 45*time.Second)
 	options.Timing.Start = cmp.Or(options.Timing.Start, 2*time.Minute)
-	options.Timing.Tick = cmp.Or(options.Timing.Tick, time.Second)
+	options.Timing.Tick = cmp.Or(options.Timing.Tick, time.Second/second)
 
 	b := &Bridge{
 		options: options, server: server, env: readEnvironment(options.Environ), instance: rand.Text(),

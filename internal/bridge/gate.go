@@ -41,10 +41,9 @@ type ticket struct {
 	mustBeAlone func(*state) bool
 	size        int
 
-	alone    bool
-	place    *list.Element
-	admitted time.Time
-	verdict  chan error
+	alone   bool
+	place   *list.Element
+	verdict chan error
 }
 
 func newGate(patience time.Duration) *gate { return &gate{patience: patience, server: &state{}} }
@@ -146,7 +145,7 @@ func (g *gate) fits(t *ticket) bool {
 	return first == nil || !first.alone && !t.alone && g.running.Len() < maxRunning
 }
 
-func (g *gate) admit(t *ticket) { t.place, t.admitted = g.running.PushBack(t), time.Now() }
+func (g *gate) admit(t *ticket) { t.place = g.running.PushBack(t) }
 
 func (g *gate) dequeue(t *ticket) {
 	g.waiting.Remove(t.place)
@@ -176,14 +175,6 @@ func (g *gate) release(size int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.reserved, g.waitingBytes = g.reserved-1, g.waitingBytes-size
-}
-
-// runningSince reports whether a call that was admitted before moment still runs.
-func (g *gate) runningSince(moment time.Time) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	first := front(&g.running)
-	return first != nil && first.admitted.Before(moment)
 }
 
 // drain returns a channel that is closed when no call runs. The gate must admit none any more.

@@ -16,6 +16,8 @@ const (
 	stableAfter = time.Minute
 
 	maxStartTimeout = 16 * time.Minute
+
+	relistPause, relistRetry = 100 * time.Millisecond, 5 * time.Second
 )
 
 // supervise keeps the server running until ctx ends, and then stops it.
@@ -101,7 +103,7 @@ func (b *Bridge) attend(ctx context.Context, p *process, conn *relay.Conn) *fail
 	fresh := make(chan toolTable)
 	go b.followTools(ctx, tools.version, fresh)
 
-	dog := watchdog{bridge: b, process: p}
+	dog := watchdog{upstream: b.upstream, conn: conn, process: p}
 	ticker := time.NewTicker(b.options.Timing.Tick)
 	defer ticker.Stop()
 	var silent *failure
@@ -144,9 +146,9 @@ func (b *Bridge) followTools(ctx context.Context, version int64, fresh chan<- to
 		tools, err := b.listTools(listCtx)
 		cancel()
 		// The pause also paces a server that announces a change with every list.
-		pause := b.options.Timing.Tick / 10
+		pause := relistPause
 		if err != nil {
-			pause = 5 * b.options.Timing.Tick
+			pause = relistRetry
 		} else {
 			select {
 			case fresh <- tools:

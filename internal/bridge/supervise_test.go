@@ -17,7 +17,7 @@ import (
 )
 
 // quickWatchdog restarts a silent server after three seconds.
-var quickWatchdog = bridge.Options{Timing: bridge.Timing{Tick: 100 * time.Millisecond}}
+var quickWatchdog = bridge.Options{Timing: bridge.Timing{Tick: 50 * time.Millisecond}}
 
 func TestACrashFailsCallsInFlightAndSessionsGoOn(t *testing.T) {
 	// The orphan keeps the server's stdout open.
@@ -100,6 +100,14 @@ func TestASilentServerIsLeftAloneUntilItsCallerGivesUp(t *testing.T) {
 	giveUp()
 	r.awaitFailure("Unresponsive")
 	r.Expect(r.launch(c).PID).NotTo(Equal(first))
+}
+
+func TestAServerThatIsBusyWithAnyRequestStaysReady(t *testing.T) {
+	r := start(t, plugin{})
+	r.Eventually(r.health).Should(HaveField("Ready", true))
+	c := r.client()
+	go func() { _, _ = c.Request(r.ctx, "test/freeze", "") }()
+	r.Consistently(r.health, 12*time.Second).Should(HaveField("Ready", true))
 }
 
 func TestAServerThatIgnoresPingIsNotTakenForHung(t *testing.T) {

@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"time"
 
 	"github.com/plugdock/plugdock/internal/relay"
 )
@@ -10,13 +9,15 @@ import (
 // Ticks of silence after which the watchdog acts. Ticks, unlike the clock,
 // stand still while the whole container is frozen.
 const (
-	pingAfter = 5
+	second = 2 // ticks
+
+	pingAfter = 3
 	// listAfter is for servers that leave a ping unanswered.
-	listAfter       = 7
-	reportAfter     = 10
-	restartAfter    = 30
-	busyReportAfter = 120
-	busyLimit       = 900
+	listAfter       = 2 * second
+	reportAfter     = 4 * second
+	restartAfter    = 30 * second
+	busyReportAfter = 120 * second
+	busyLimit       = 900 * second
 )
 
 var (
@@ -25,16 +26,17 @@ var (
 )
 
 // watchdog tells a hung server from an idle one by asking it, and from a busy
-// one by its callers: many servers answer nothing while a tool runs, so silence
+// one by its callers: many servers answer nothing while they work, so silence
 // is excused as long as somebody waits for a call that may be the cause.
 type watchdog struct {
-	bridge  *Bridge
-	process *process
+	upstream *relay.Upstream
+	conn     *relay.Conn
+	process  *process
 
 	heard             int64
 	silent, unexcused int
-	// doubted is when the silence became suspect. Later calls did not cause it.
-	doubted time.Time
+	// excused watches the calls from before the silence became suspect. Later ones did not cause it.
+	excused func() bool
 	// endProbes withdraws the questions that are still open.
 	endProbes []context.CancelFunc
 }
@@ -45,7 +47,7 @@ func (w *watchdog) tick(ctx context.Context) *failure {
 		for _, end := range w.endProbes {
 			end()
 		}
-		*w = watchdog{bridge: w.bridge, process: w.process, heard: heard}
+		*w = watchdog{upstream: w.upstream, conn: w.conn, process: w.process, heard: heard}
 		return nil
 	}
 	w.silent++
@@ -53,10 +55,10 @@ func (w *watchdog) tick(ctx context.Context) *failure {
 	case pingAfter:
 		w.probe(ctx, relay.Ping)
 	case listAfter:
+		w.excused = w.conn.InFlight()
 		w.probe(ctx, relay.ListTools)
-		w.doubted = time.Now()
 	}
-	if w.silent > listAfter && !w.bridge.gate.runningSince(w.doubted) {
+	if w.silent > listAfter && !w.excused() {
 		w.unexcused++
 	}
 	switch {
@@ -72,6 +74,6 @@ func (w *watchdog) tick(ctx context.Context) *failure {
 func (w *watchdog) probe(ctx context.Context, method string) {
 	ctx, cancel := context.WithCancel(ctx)
 	w.endProbes = append(w.endProbes, cancel)
-	upstream := w.bridge.upstream
+	upstream := w.upstream
 	go func() { _, _ = upstream.Call(ctx, &relay.Request{Method: method}) }()
 }

@@ -100,6 +100,18 @@ func (c *Conn) renew(hindered *call) {
 	}()
 }
 
+// InFlight returns a function that reports whether any call that is in flight now still is.
+func (c *Conn) InFlight() func() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := c.lastID
+	return func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.working(last)
+	}
+}
+
 // working reports whether a call up to an id is in flight, other than those that
 // keep no server busy. It is called with c.mu held.
 func (c *Conn) working(upTo int64) bool {

@@ -167,6 +167,9 @@ func (s *server) answer(m message, p params) {
 		s.listens[string(m.ID)] = filter.ResourceSubscriptions
 		s.send(`"method":"notifications/subscriptions/acknowledged","params":{"_meta":{"io.modelcontextprotocol/subscriptionId":%s}}`, m.ID)
 		return
+	case "test/freeze":
+		s.frozen = true
+		return
 	case "test/release":
 		s.release(p.Name)
 	case "resources/subscribe":
