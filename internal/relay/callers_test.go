@@ -155,3 +155,12 @@ func TestAnAgentIsAskedOnlyInTheModesThatItDeclared(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatATaskAsksReachesOnlyTheAgentThatBeganIt(t *testing.T) {
+	r := start(t, setup{linked: true})
+	owner, other := r.answering(latestSession, "owner"), r.answering(latestSession, "other")
+	r.Expect(owner.Request(r.ctx, relay.CallTool, `"name":"write","task":{},"arguments":{"text":"{\"task\":{\"taskId\":\"t\"}}"}`)).To(ContainSubstring("taskId"))
+	const ask = `{"method":"elicitation/create","value":{"_meta":{"io.modelcontextprotocol/related-task":{"taskId":"t"}}}}`
+	r.Expect(other.Call(r.ctx, "ask", ask)).To(ContainSubstring("the agent that began the task"))
+	r.Expect(owner.Call(r.ctx, "ask", ask)).To(ContainSubstring(`"by":"owner"`))
+}

@@ -18,7 +18,8 @@ type owned struct{ method, id string }
 
 // owner is the call that began something which can outlast it.
 type owner struct {
-	call int64
+	call   int64
+	caller string
 	// news reaches the caller after the call. It is nil for a caller without a session.
 	news *mailbox
 }
@@ -46,7 +47,7 @@ func (c *Conn) own(call *call, what owned) {
 	if what.id == "" || len(what.id) > maxOwnedKey {
 		return
 	}
-	o := owner{call: call.id}
+	o := owner{call: call.id, caller: call.req.Caller.ID}
 	if peer, ok := call.req.Peer.(lasting); ok {
 		o.news = peer.afterwards()
 	}
@@ -57,6 +58,15 @@ func (c *Conn) own(call *call, what owned) {
 		delete(c.owners, c.ownedInOrder[0])
 		c.ownedInOrder = c.ownedInOrder[1:]
 	}
+}
+
+// forAnothersTask reports whether a request of the server names a task that the agent of call did not begin.
+func (c *Conn) forAnothersTask(m *message, call *call) bool {
+	task := m.params.Object(keyMeta).Object(keyRelatedTask).Text("taskId")
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o, known := c.owners[owned{noteTaskStatus, task}]
+	return known && o.call != call.id && !sameAgent(o.caller, call.req.Caller.ID)
 }
 
 // tellOwner delivers news of a task or an elicitation, and reports whether its owner is known.

@@ -52,6 +52,7 @@ const (
 	keyCapabilities  = "io.modelcontextprotocol/clientCapabilities"
 	keyLogLevel      = "io.modelcontextprotocol/logLevel"
 	keyServerInfo    = "io.modelcontextprotocol/serverInfo"
+	keyRelatedTask   = "io.modelcontextprotocol/related-task"
 	keySubscription  = "io.modelcontextprotocol/subscriptionId"
 )
 

@@ -153,6 +153,8 @@ func (s *server) receiveRequest(m *message) {
 		refuse("several agents have calls in progress, so there is no telling which to ask")
 	case call == nil:
 		refuse("no agent has a call in progress, so there is nobody to ask")
+	case s.conn.forAnothersTask(m, call):
+		refuse("the agent that began the task has no call in progress")
 	case !s.conn.lastAbandoned(call).IsZero():
 		refuse("another agent's cancelled call may still be running, so there is no telling which to ask; try again in a minute")
 		s.conn.renew(call)
