@@ -90,8 +90,8 @@ func New(options Options, stderr io.Writer) (*Bridge, error) {
 		options: options, server: server, env: readEnvironment(options.Environ), instance: rand.Text(),
 		stderr: stderr, gate: newGate(options.Timing.Wait), toolsChanged: make(chan struct{}, 1),
 	}
-	b.log = b.env.secrets.logger(stderr)
-	b.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: b.log, FollowCaller: true})
+	b.log = slog.New(slog.NewTextHandler(stderr, nil))
+	b.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: b.log, Mask: b.env.secrets.forLog, FollowCaller: true})
 	b.publish(state{failure: &failure{reasonStarting, "The server is starting"}, expected: true})
 	return b, nil
 }

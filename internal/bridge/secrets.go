@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"fmt"
-	"io"
-	"log/slog"
 	"net/url"
 	"slices"
 	"strconv"
@@ -82,15 +80,4 @@ func (s *secrets) printable(text string, most int) string {
 	return pluginspec.Printable(s.Replace(text), most)
 }
 
-// logger masks what the relay quotes from the server. Failures are masked where they are made.
-func (s *secrets) logger(w io.Writer) *slog.Logger {
-	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if text, ok := a.Value.Any().([]byte); ok {
-			return slog.String(a.Key, s.printable(string(text), maxLogText))
-		}
-		if a.Key == "error" || a.Key == "method" {
-			return slog.String(a.Key, s.printable(a.Value.String(), maxLogText))
-		}
-		return a
-	}}))
-}
+func (s *secrets) forLog(text string) string { return s.printable(text, maxLogText) }

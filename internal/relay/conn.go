@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +20,7 @@ var errClosed = errors.New("the connection was closed")
 type Conn struct {
 	stream Stream
 	log    *slog.Logger
+	mask   func(string) string
 	ctx    context.Context
 	end    context.CancelCauseFunc
 
@@ -39,10 +41,13 @@ type Conn struct {
 	ownedInOrder []owned
 }
 
-func newConn(stream Stream, log *slog.Logger) *Conn {
+func newConn(stream Stream, options UpstreamOptions) *Conn {
 	c := &Conn{
-		stream: stream, log: log,
+		stream: stream, log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), mask: options.Mask,
 		calls: map[int64]*call{}, serving: map[string]context.CancelFunc{}, abandoned: map[int64]abandoned{}, owners: map[owned]owner{},
+	}
+	if c.mask == nil {
+		c.mask = func(string) string { return "(left out)" }
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background())
 	return c
@@ -96,7 +101,7 @@ func (c *Conn) dispatch(raw []byte) {
 	if err != nil {
 		var text []byte
 		text, m = cutTrailingMessage(raw)
-		c.log.Warn("skipped output that is no MCP message", "text", text[:min(len(text), lineBuffer)])
+		c.log.Warn("skipped output that is no MCP message", "text", c.mask(string(text[:min(len(text), lineBuffer)])))
 	}
 	switch {
 	case m == nil:

@@ -32,6 +32,7 @@ type setup struct {
 	handler relay.HandlerOptions
 	// linked puts a second relay in between, as a gateway is.
 	linked bool
+	mask   func(string) string
 }
 
 type rig struct {
@@ -55,7 +56,7 @@ func start(t *testing.T, s setup) *rig {
 	}
 	r := &rig{WithT: NewWithT(t), setup: s, t: t, ctx: ctx, log: gbytes.NewBuffer()}
 	r.SetDefaultEventuallyTimeout(patience)
-	r.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: slog.New(slog.NewTextHandler(r.log, nil)), FollowCaller: true})
+	r.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: slog.New(slog.NewTextHandler(r.log, nil)), Mask: s.mask, FollowCaller: true})
 	r.connect()
 
 	backend := r.upstream

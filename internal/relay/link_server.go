@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"io"
-	"log/slog"
 	"net/http"
 	"sync"
 	"time"
@@ -31,7 +30,7 @@ func ServeLink(backend Backend) http.Handler {
 		_, _ = io.WriteString(socket, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+linkProtocol+"\r\n\r\n")
 		early := io.LimitReader(buffered, int64(buffered.Reader.Buffered()))
 		l := &servedLink{
-			conn:    newConn(linkStream(io.MultiReader(early, socket), socket), slog.New(slog.DiscardHandler)),
+			conn:    newConn(linkStream(io.MultiReader(early, socket), socket), UpstreamOptions{}),
 			backend: backend, name: rand.Text(), news: newMailbox(), stops: map[string]func(){},
 		}
 		l.conn.receive, l.conn.onLink = l.receive, true

@@ -99,7 +99,7 @@ func (s *server) lowerLevel(ctx context.Context, level string) {
 	defer cancel()
 	s.level = level
 	if _, err := s.conn.request(ctx, SetLevel, Object{}.With("level", Quote(level))); err != nil {
-		s.conn.log.Warn("the server did not take the log level", "error", err.Error())
+		s.conn.log.Warn("the server did not take the log level", "error", s.conn.mask(err.Error()))
 	}
 }
 
@@ -133,7 +133,7 @@ func (s *server) receive(m *message) {
 	default:
 		switch call, several := s.conn.soleCaller(); {
 		case several || time.Since(s.conn.lastAbandoned(call)) < windDown:
-			s.conn.log.Info("a message fits the calls of several agents, and went to none", "method", m.method)
+			s.conn.log.Info("a message fits the calls of several agents, and went to none", "method", s.conn.mask(m.method))
 		case call != nil:
 			s.conn.forward(call, m)
 		default:

@@ -18,8 +18,11 @@ var errNotConnected = errors.New("the server is not connected")
 
 // UpstreamOptions configures an Upstream.
 type UpstreamOptions struct {
-	// Log gets what was skipped. A server's own text is in attributes of type []byte.
+	// Log gets what was skipped.
 	Log *slog.Logger
+	// Mask makes a server's own text fit for the log. Without it that text is
+	// left out, since it may quote a credential.
+	Mask func(text string) string
 
 	// FollowCaller lets the first caller choose the kind of revision for a
 	// server that speaks both. It suits stdio, where no session binds the choice.
@@ -55,16 +58,13 @@ type connection struct {
 
 // NewUpstream returns an Upstream with no connection yet.
 func NewUpstream(options UpstreamOptions) *Upstream {
-	if options.Log == nil {
-		options.Log = slog.New(slog.DiscardHandler)
-	}
 	return &Upstream{options: options, subscribers: map[string]int{}}
 }
 
 // Connect shakes hands with the server on stream, and sends calls there from
 // then on. ctx bounds only the handshake, whose failure closes the stream.
 func (u *Upstream) Connect(ctx context.Context, stream Stream) (*Conn, error) {
-	s := &server{conn: newConn(stream, u.options.Log), upstream: u}
+	s := &server{conn: newConn(stream, u.options), upstream: u}
 	s.subscriptions.uris = map[string]func(){}
 	s.conn.receive = s.receive
 	go s.conn.read()
@@ -83,7 +83,7 @@ func (u *Upstream) adopt(ctx context.Context, c *connection, description Descrip
 	defer u.mu.Unlock()
 	for uri := range u.subscribers {
 		if err := c.subscribe(ctx, uri); err != nil {
-			u.options.Log.Warn("could not renew a resource subscription", "error", err.Error())
+			c.conn.log.Warn("could not renew a resource subscription", "error", c.conn.mask(err.Error()))
 		}
 	}
 	u.describeAs(description)
