@@ -67,7 +67,7 @@ func Decode(stored []byte) (Grant, error) {
 // Encode returns what Decode reads.
 func (g Grant) Encode() []byte {
 	g.Version = grantVersion
-	stored, _ := json.Marshal(g) //nolint:errchkjson // strings, and times from a clock
+	stored, _ := json.Marshal(g) // Strings, and times from a clock, always encode.
 	return stored
 }
 

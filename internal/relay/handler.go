@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -39,7 +38,7 @@ type HandlerOptions struct {
 type Handler struct {
 	backend Backend
 	options HandlerOptions
-	guarded http.Handler
+	guarded http.HandlerFunc
 
 	// open ends with Close.
 	open  context.Context
@@ -63,7 +62,7 @@ func NewHandler(backend Backend, options HandlerOptions) *Handler {
 // Close ends every session, with its calls, and every stream of notifications.
 func (h *Handler) Close() { h.close() }
 
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.guarded.ServeHTTP(w, r) }
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) { h.guarded(w, r) }
 
 func (h *Handler) route(w http.ResponseWriter, r *http.Request) {
 	switch {
@@ -188,27 +187,3 @@ func (d Description) result() Object {
 	}
 	return result
 }
-
-// declared keeps from a client the requests that it did not declare.
-func declared(capabilities Object, method string, params Object) error {
-	needed, known := askCapabilities[method]
-	if known && !capabilities.Has(needed) {
-		return Errorf(CodeMethodNotFound, "%s: the calling agent does not support %s", method, needed)
-	}
-	if needed == "elicitation" {
-		// A client that names no mode takes forms.
-		modes, mode := capabilities.Object(needed), cmp.Or(params.Text("mode"), "form")
-		if !modes.Has(mode) && (mode != "form" || modes.Has("url")) {
-			return Errorf(CodeMethodNotFound, "%s: the calling agent does not support the mode %q", method, mode)
-		}
-	}
-	return nil
-}
-
-var askCapabilities = map[string]string{
-	"sampling/createMessage": "sampling",
-	"elicitation/create":     "elicitation",
-	"roots/list":             "roots",
-}
-
-var errCancelled = errors.New("the agent cancelled the call")

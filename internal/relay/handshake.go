@@ -32,23 +32,24 @@ func (s *server) shakeHands(ctx context.Context) error {
 	// Some old servers refuse a newer revision, where they should name their own.
 	var supported []string
 	_ = json.Unmarshal(Fields(refusal.Data).Get("supported"), &supported)
-	mayServe := func(version string) bool { return len(supported) == 0 || slices.Contains(supported, version) }
-	attempt := func(try func(context.Context) error) bool {
-		ctx, cancel := context.WithTimeout(ctx, 3*probeTimeout)
-		defer cancel()
-		return try(ctx) == nil
-	}
 	for _, version := range versions {
-		if version == LatestSession || !mayServe(version) {
-			continue
-		}
-		try := func(ctx context.Context) error { return s.initialize(ctx, version) }
-		if Stateless(version) {
-			try = s.openStateless
-		}
-		if attempt(try) {
+		mayServe := len(supported) == 0 || slices.Contains(supported, version)
+		if version != LatestSession && mayServe && s.try(ctx, version) == nil {
 			return nil
 		}
+	}
+	return err
+}
+
+// try shakes hands in one revision.
+func (s *server) try(ctx context.Context, version string) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*probeTimeout)
+	defer cancel()
+	if !Stateless(version) {
+		return s.initialize(ctx, version)
+	}
+	if s.description, err = s.discover(ctx); err == nil {
+		s.goStateless(ctx)
 	}
 	return err
 }
@@ -68,13 +69,6 @@ func (s *server) initialize(ctx context.Context, version string) error {
 	}
 	s.description = describe(result, result.Get("serverInfo"))
 	return s.conn.send(ctx, &message{method: noteInitialized})
-}
-
-func (s *server) openStateless(ctx context.Context) (err error) {
-	if s.description, err = s.discover(ctx); err == nil {
-		s.goStateless(ctx)
-	}
-	return err
 }
 
 func (s *server) discover(ctx context.Context) (Description, error) {
@@ -118,7 +112,7 @@ func (s *server) settle(first Caller) {
 			s.conn.log.Info("the server lacks " + methodDiscover + ", so calls are translated; a complaint of its own about that method is harmless")
 			return
 		}
-		u.describeAs(description)
+		u.description.Store(&description)
 		s.goStateless(s.conn.ctx)
 	}()
 	select {

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 const (
@@ -92,12 +94,7 @@ func (l *link) receive(m *message) {
 
 // keepAlive notices a pod that vanished without closing its connections.
 func (l *link) keepAlive() {
-	for {
-		select {
-		case <-time.After(linkPingInterval):
-		case <-l.conn.Done():
-			return
-		}
+	for pause.For(l.conn.ctx, linkPingInterval) {
 		ctx, cancel := context.WithTimeout(l.conn.ctx, linkPingTimeout)
 		_, _ = l.conn.request(ctx, Ping, nil)
 		if ctx.Err() != nil {

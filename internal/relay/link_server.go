@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"sync"
 	"time"
 )
 
@@ -31,8 +30,9 @@ func ServeLink(backend Backend) http.Handler {
 		early := io.LimitReader(buffered, int64(buffered.Reader.Buffered()))
 		l := &servedLink{
 			conn:    newConn(linkStream(io.MultiReader(early, socket), socket), UpstreamOptions{}),
-			backend: backend, name: rand.Text(), news: newMailbox(), stops: map[string]func(){},
+			backend: backend, name: rand.Text(), news: newMailbox(),
 		}
+		l.subscriber = newSubscriber(backend, l.news, 0)
 		l.conn.receive, l.conn.onLink = l.receive, true
 		l.run(r.Context())
 	})
@@ -40,17 +40,16 @@ func ServeLink(backend Backend) http.Handler {
 
 // servedLink is the side of a link that takes the calls.
 type servedLink struct {
-	conn    *Conn
-	backend Backend
-	name    string // keeps the callers of different links apart
-	news    *mailbox
-
-	mu    sync.Mutex
-	stops map[string]func() // by URI
+	conn       *Conn
+	backend    Backend
+	name       string // keeps the callers of different links apart
+	news       *mailbox
+	subscriber *subscriber
 }
 
 func (l *servedLink) run(ctx context.Context) {
-	defer l.close()
+	defer l.subscriber.close()
+	defer l.conn.Close()
 	stop, err := l.backend.Listen(ctx, Filter{Tools: true, Prompts: true, Resources: true, Other: true}, l.news.post)
 	if err != nil {
 		return
@@ -83,15 +82,6 @@ func (l *servedLink) drain(ctx context.Context) {
 	}
 }
 
-func (l *servedLink) close() {
-	l.conn.Close()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, stop := range l.stops {
-		stop()
-	}
-}
-
 func (l *servedLink) receive(m *message) {
 	if m.isRequest() {
 		l.conn.serve(l.conn.ctx, m, func(ctx context.Context) (json.RawMessage, error) { return l.answer(ctx, m) })
@@ -119,26 +109,9 @@ func (l *servedLink) answer(ctx context.Context, m *message) (json.RawMessage, e
 		}
 		return json.Marshal(description)
 	case methodSubscribe, methodUnsubscribe:
-		return emptyObject, l.setSubscribed(ctx, m.params.Text("uri"), m.method == methodSubscribe)
+		return emptyObject, l.subscriber.serve(ctx, m.method, m.params)
 	}
 	return nil, Errorf(CodeMethodNotFound, "a link has no method %q", m.method)
-}
-
-func (l *servedLink) setSubscribed(ctx context.Context, uri string, wanted bool) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch stop := l.stops[uri]; {
-	case stop != nil && !wanted:
-		stop()
-		delete(l.stops, uri)
-	case stop == nil && wanted && l.conn.Err() == nil:
-		stop, err := l.backend.Listen(ctx, Filter{URIs: []string{uri}}, l.news.post)
-		if err != nil {
-			return err
-		}
-		l.stops[uri] = stop
-	}
-	return nil
 }
 
 // linkPeer reaches the caller of one call at the other end of a link.

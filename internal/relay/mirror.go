@@ -51,8 +51,22 @@ func (ms Mirrored) Headers(arguments json.RawMessage) http.Header {
 	header := http.Header{}
 	for _, m := range ms {
 		if value := m.value(arguments); value != nil {
-			header.Set(headerParam+m.header, EncodeHeader(plain(value)))
+			header.Set(headerParam+m.header, encodeHeader(plain(value)))
 		}
+	}
+	return header
+}
+
+// StatelessHeader returns the headers that repeat a request without a session, other
+// than those of a tool's arguments. For any other message it returns nil.
+func StatelessHeader(method string, params Object) http.Header {
+	version := params.Object(keyMeta).Text(keyVersion)
+	if version == "" {
+		return nil
+	}
+	header := http.Header{headerVersion: {version}, headerMethod: {method}}
+	if key := targetKey(method); key != "" {
+		header.Set(headerName, encodeHeader(params.Text(key)))
 	}
 	return header
 }
@@ -97,8 +111,8 @@ func cutEncoded(header string) (payload string, ok bool) {
 
 func unprintable(r rune) bool { return r > '~' || r < ' ' && r != '\t' }
 
-// EncodeHeader returns text as the value of an Mcp-Name or Mcp-Param-* header.
-func EncodeHeader(text string) string {
+// encodeHeader returns text as the value of an Mcp-Name or Mcp-Param-* header.
+func encodeHeader(text string) string {
 	if _, ambiguous := cutEncoded(text); ambiguous || text != strings.TrimSpace(text) || strings.ContainsFunc(text, unprintable) {
 		return encodedPrefix + base64.StdEncoding.EncodeToString([]byte(text)) + encodedSuffix
 	}

@@ -9,22 +9,22 @@ import (
 	"time"
 )
 
-const (
-	maxSubscriptions = 1024
+// abandonAfter is how long a call runs on after its connection was lost.
+// In the revisions with sessions that is no cancellation.
+const abandonAfter = 30 * time.Second
 
-	// abandonAfter is how long a call runs on after its connection was lost.
-	// In the revisions with sessions that is no cancellation.
-	abandonAfter = 30 * time.Second
+var (
+	errAbandoned = errors.New("the agent's connection was lost")
+	errCancelled = errors.New("the agent cancelled the call")
 )
-
-var errAbandoned = errors.New("the agent's connection was lost")
 
 // session is one client of a revision that has initialize.
 type session struct {
-	handler *Handler
-	open    context.Context
-	end     context.CancelFunc
-	news    *mailbox
+	handler    *Handler
+	open       context.Context
+	end        context.CancelFunc
+	news       *mailbox
+	subscriber *subscriber
 
 	mu        sync.Mutex
 	caller    Caller
@@ -36,9 +36,6 @@ type session struct {
 	lastAsk   int64
 	streams   int
 	endStream context.CancelFunc
-
-	subscribing sync.Mutex
-	stops       map[string]func() // by URI
 }
 
 func (s *session) post(w http.ResponseWriter, r *http.Request, m *message) {
@@ -104,7 +101,7 @@ func (s *session) answer(ctx context.Context, req *Request) (json.RawMessage, er
 	case methodInitialize, methodDiscover, methodListen:
 		return nil, Errorf(CodeMethodNotFound, "%s has no place within a session", req.Method)
 	case methodSubscribe, methodUnsubscribe:
-		return emptyObject, s.setSubscribed(ctx, req.Params.Text("uri"), req.Method == methodSubscribe)
+		return emptyObject, s.subscriber.serve(ctx, req.Method, req.Params)
 	case SetLevel:
 		if req.Caller.LogLevel = req.Params.Text("level"); severity(req.Caller.LogLevel) < 0 {
 			return nil, Errorf(CodeInvalidParams, "level must be one of %v", logLevels)
@@ -116,28 +113,6 @@ func (s *session) answer(ctx context.Context, req *Request) (json.RawMessage, er
 		return emptyObject, nil
 	}
 	return s.handler.callToCompletion(ctx, req)
-}
-
-func (s *session) setSubscribed(ctx context.Context, uri string, wanted bool) error {
-	s.subscribing.Lock()
-	defer s.subscribing.Unlock()
-	switch stop := s.stops[uri]; {
-	case uri == "":
-		return Errorf(CodeInvalidParams, `"uri" must be a string`)
-	case stop != nil && !wanted:
-		stop()
-		delete(s.stops, uri)
-	case stop == nil && wanted && s.open.Err() == nil:
-		if len(s.stops) >= maxSubscriptions {
-			return Errorf(CodeInvalidParams, "a session holds at most %d subscriptions", maxSubscriptions)
-		}
-		stop, err := s.handler.backend.Listen(ctx, Filter{URIs: []string{uri}}, s.news.post)
-		if err != nil {
-			return err
-		}
-		s.stops[uri] = stop
-	}
-	return nil
 }
 
 // deliver keeps news of a change for a stream that opens later, and nothing else.

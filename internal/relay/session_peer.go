@@ -1,16 +1,8 @@
 package relay
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
-	"time"
-)
-
-const (
-	inputRequired  = "input_required"
-	maxInputRounds = 16
 )
 
 // sessionPeer reaches a client with a session, on the stream of its call.
@@ -57,42 +49,4 @@ func (p *sessionPeer) Ask(ctx context.Context, method string, params Object) (js
 		}
 		return nil, context.Cause(ctx)
 	}
-}
-
-// callToCompletion stands in for a client that knows nothing of input_required
-// results: it asks the client for the input, and continues the call with it.
-func (h *Handler) callToCompletion(ctx context.Context, req *Request) (json.RawMessage, error) {
-	for round := range maxInputRounds {
-		raw, err := h.call(ctx, req)
-		if err != nil || targetKey(req.Method) == "" || !bytes.Contains(raw, []byte(inputRequired)) {
-			return raw, err
-		}
-		result := Fields(raw)
-		if result.Text("resultType") != inputRequired {
-			return raw, nil
-		}
-		var responses Object
-		for key, value := range result.Object("inputRequests").All() {
-			ask := Fields(value)
-			answer, err := req.Peer.Ask(ctx, ask.Text("method"), ask.Object("params"))
-			if err != nil {
-				return nil, Errorf(CodeInternal, "the server needs input that the agent did not give: %v", err)
-			}
-			responses = responses.With(key, answer)
-		}
-		next := *req
-		next.Params = req.Params.Without("inputResponses").With("requestState", result.Get("requestState"))
-		if responses != nil {
-			next.Params = next.Params.With("inputResponses", responses.JSON())
-		} else {
-			// A server that asks for nothing is busy.
-			select {
-			case <-time.After(time.Duration(round) * 200 * time.Millisecond):
-			case <-ctx.Done():
-				return nil, context.Cause(ctx)
-			}
-		}
-		req = &next
-	}
-	return nil, fmt.Errorf("the server still needs input after %d rounds", maxInputRounds)
 }

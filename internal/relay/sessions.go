@@ -50,8 +50,9 @@ func (h *Handler) initialize(w http.ResponseWriter, r *http.Request, m *message)
 func (h *Handler) startSession(ctx context.Context, caller Caller) (string, error) {
 	s := &session{
 		handler: h, caller: caller, news: newMailbox(), idleSince: time.Now(),
-		calls: map[string]context.CancelCauseFunc{}, asks: map[string]chan *message{}, stops: map[string]func(){},
+		calls: map[string]context.CancelCauseFunc{}, asks: map[string]chan *message{},
 	}
+	s.subscriber = newSubscriber(h.backend, s.news, maxSubscriptions)
 	stop, err := h.backend.Listen(ctx, Filter{Tools: true, Prompts: true, Resources: true, Other: true}, s.deliver)
 	if err != nil {
 		return "", err
@@ -157,11 +158,5 @@ func (s *session) release() {
 		cancel(errSessionEnded)
 	}
 	s.mu.Unlock()
-
-	s.subscribing.Lock()
-	defer s.subscribing.Unlock()
-	for _, stop := range s.stops {
-		stop()
-	}
-	clear(s.stops)
+	s.subscriber.close()
 }

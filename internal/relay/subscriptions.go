@@ -6,6 +6,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 const maxListenPause = 30 * time.Second
@@ -97,13 +99,11 @@ func (s *server) listen(ctx context.Context, filter Filter) (stop func(), err er
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for pause := time.Second; ; pause = min(2*pause, maxListenPause) {
+		for wait := time.Second; ; wait = min(2*wait, maxListenPause) {
 			call := &call{req: req, linger: time.Second}
 			_, err := s.conn.await(listening, call, s.conn.open(call))
 			first.report(err)
-			select {
-			case <-time.After(pause):
-			case <-listening.Done():
+			if !pause.For(listening, wait) {
 				return
 			}
 		}

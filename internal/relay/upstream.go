@@ -25,7 +25,7 @@ type UpstreamOptions struct {
 	Mask func(text string) string
 
 	// FollowCaller lets the first caller choose the kind of revision for a
-	// server that speaks both. It suits stdio, where no session binds the choice.
+	// server that speaks both.
 	FollowCaller bool
 }
 
@@ -86,7 +86,7 @@ func (u *Upstream) adopt(ctx context.Context, c *connection, description Descrip
 			c.conn.log.Warn("could not renew a resource subscription", "error", c.conn.mask(err.Error()))
 		}
 	}
-	u.describeAs(description)
+	u.description.Store(&description)
 	if u.current.Swap(c) == nil {
 		return
 	}
@@ -105,8 +105,6 @@ func (u *Upstream) announce() {
 		}
 	}
 }
-
-func (u *Upstream) describeAs(description Description) { u.description.Store(&description) }
 
 // Describe returns what the server last said, whether or not it is connected now.
 func (u *Upstream) Describe(context.Context) (Description, error) {

@@ -66,7 +66,7 @@ func (c *Client) Open(ctx context.Context) (relay.Stream, error) {
 	if c.Route.Type == pluginspec.SSE {
 		return c.openLegacy(ctx)
 	}
-	return &streamable{Client: c, inbox: newInbox()}, nil
+	return &streamable{inbox: newInbox(c)}, nil
 }
 
 // Explain is the package's Explain, less any credential that the server has quoted.
@@ -74,7 +74,7 @@ func (c *Client) Explain(err error) *Error {
 	explained := *Explain(c.origin, err)
 	credentials := c.Credentials()
 	secrets := []string{credentials.Login.AccessToken, credentials.Client.Secret, c.tokens.last()}
-	for value := range maps.Values(credentials.Headers) {
+	for _, value := range credentials.Headers {
 		// The last word, since a server may quote a token without its scheme.
 		secrets = append(secrets, value[strings.LastIndexByte(value, ' ')+1:])
 	}

@@ -27,7 +27,8 @@ var errClosed = errors.New("the connection was closed")
 
 // inbox is the reading half of a relay.Stream, which many HTTP responses feed.
 type inbox struct {
-	open  context.Context //nolint:containedctx // the stream's lifetime
+	*Client
+	open  context.Context // the stream's lifetime
 	end   context.CancelCauseFunc
 	items chan item
 	// lost keeps further requests from a session that the server has forgotten.
@@ -39,8 +40,8 @@ type item struct {
 	err     error
 }
 
-func newInbox() *inbox {
-	in := &inbox{items: make(chan item)}
+func newInbox(c *Client) *inbox {
+	in := &inbox{Client: c, items: make(chan item)}
 	in.open, in.end = context.WithCancelCause(context.Background())
 	return in
 }
@@ -81,10 +82,10 @@ func (in *inbox) inBackground(request relay.Object, exchange func() error) {
 	}()
 }
 
-func (in *inbox) loseSession(c *Client) error {
-	failure := errorf(ReasonUnreachable, "%s has forgotten the session", c.origin)
+func (in *inbox) loseSession() error {
+	failure := errorf(ReasonUnreachable, "%s has forgotten the session", in.origin)
 	in.lost.Store(failure.notSent())
-	c.Doubt()
+	in.Doubt()
 	failure.kind = errors.Join(relay.ErrNotSent, ErrSessionLost)
 	return failure
 }

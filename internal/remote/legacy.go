@@ -11,13 +11,12 @@ import (
 
 // legacy is the HTTP+SSE transport of revision 2024-11-05: one event stream, which first names where to post.
 type legacy struct {
-	*Client
 	*inbox
 	endpoint *url.URL
 }
 
 func (c *Client) openLegacy(ctx context.Context) (relay.Stream, error) {
-	s := &legacy{Client: c, inbox: newInbox()}
+	s := &legacy{inbox: newInbox(c)}
 	defer context.AfterFunc(ctx, func() { s.end(context.Cause(ctx)) })()
 	named := make(chan struct{})
 	go func() { s.end(s.listen(named)) }()
@@ -85,7 +84,7 @@ func (s *legacy) post(ctx context.Context, message []byte, request bool) error {
 	case succeeded(response):
 		return nil
 	case request && response.StatusCode == http.StatusNotFound && s.refusesPing(bound):
-		return s.loseSession(s.Client)
+		return s.loseSession()
 	}
 	return s.unexpected(response)
 }

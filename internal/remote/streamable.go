@@ -18,7 +18,6 @@ import (
 const (
 	headerSession = "Mcp-Session-Id"
 	headerVersion = "Mcp-Protocol-Version"
-	keyVersion    = "io.modelcontextprotocol/protocolVersion"
 
 	// sideTimeout bounds a request that no call waits for.
 	sideTimeout = 5 * time.Second
@@ -27,7 +26,6 @@ const (
 // streamable is the Streamable HTTP transport, with sessions and without. It passes messages on as the bytes that
 // they were, and a failed request fails no other.
 type streamable struct {
-	*Client
 	*inbox
 	closing sync.Once
 
@@ -57,18 +55,10 @@ func (s *streamable) post(ctx context.Context, fields relay.Object, message []by
 	header := s.sessionHeader(typeJSON + ", " + typeEvents)
 	header.Set("Content-Type", typeJSON)
 	params, method := fields.Object("params"), fields.Text("method")
-	if version := params.Object("_meta").Text(keyVersion); version != "" {
-		header.Set(headerVersion, version)
-		header.Set("Mcp-Method", method)
-		switch method {
-		case relay.CallTool:
-			maps.Copy(header, s.Mirrors(params.Text("name")).Headers(params.Get("arguments")))
-			fallthrough
-		case relay.GetPrompt:
-			header.Set("Mcp-Name", relay.EncodeHeader(params.Text("name")))
-		case relay.ReadResource:
-			header.Set("Mcp-Name", relay.EncodeHeader(params.Text("uri")))
-		}
+	stateless := relay.StatelessHeader(method, params)
+	maps.Copy(header, stateless)
+	if stateless != nil && method == relay.CallTool {
+		maps.Copy(header, s.Mirrors(params.Text("name")).Headers(params.Get("arguments")))
 	}
 	return s.do(ctx, http.MethodPost, s.url, header, message)
 }
@@ -137,7 +127,7 @@ func (s *streamable) exchange(ctx context.Context, request relay.Object, message
 		take(body)
 		return nil
 	case s.hasSession() && s.refusesPing(bound, response.StatusCode):
-		return s.loseSession(s.Client)
+		return s.loseSession()
 	}
 	failure := s.unexpected(response)
 	// A server may turn a revision down before it reads the request. As a refusal, that makes the relay try the others.
