@@ -13,7 +13,7 @@ import (
 
 // readerCommand serves a mounted claim to the manager.
 func readerCommand(ctx context.Context, args []string) error {
-	flags := flag.NewFlagSet("reader", flag.ContinueOnError)
+	flags := flag.NewFlagSet("runner reader", flag.ContinueOnError)
 	dir := flags.String("dir", "/volume", "the folder to serve")
 	listen := flags.String("listen", "127.0.0.1:7743", "the address to serve on")
 	if err := flags.Parse(args); err != nil {

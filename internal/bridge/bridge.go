@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -181,5 +180,5 @@ func (b *Bridge) Call(ctx context.Context, req *relay.Request) (json.RawMessage,
 
 // touchesData leaves out lists, completion and the like, which must not wait behind a long call.
 func touchesData(method string) bool {
-	return slices.Contains([]string{relay.CallTool, relay.ReadResource, relay.GetPrompt}, method)
+	return method == relay.CallTool || method == relay.ReadResource || method == relay.GetPrompt
 }

@@ -1,17 +1,12 @@
 package bridge
 
 import (
-	"bytes"
 	"context"
-	"crypto/subtle"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/plugdock/plugdock/internal/health"
@@ -50,34 +45,12 @@ func (b *Bridge) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	defer stopListening()
 
-	mcp, link := relay.NewHandler(b, relay.HandlerOptions{}), relay.ServeLink(b)
-	var links sync.RWMutex // Shutdown does not wait for upgraded connections.
-	linksOpen, endLinks := context.WithCancel(context.WithoutCancel(ctx))
-	defer endLinks()
+	mcp, links := relay.NewHandler(b, relay.HandlerOptions{}), newLinks(b)
+	defer links.close()
 	requests, endRequests := context.WithCancel(context.WithoutCancel(ctx))
 	defer endRequests()
 	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch path := r.URL.Path; {
-			case path == "/healthz":
-			case !token.admits(r):
-				w.Header().Set("WWW-Authenticate", "Bearer")
-				http.Error(w, "the bearer token is missing or wrong", http.StatusUnauthorized)
-			case path == "/mcp" || path == "/mcp/":
-				mcp.ServeHTTP(w, r)
-			case path == relay.LinkPath:
-				links.RLock()
-				defer links.RUnlock()
-				ctx, cancel := context.WithCancel(r.Context())
-				defer cancel()
-				defer context.AfterFunc(linksOpen, cancel)()
-				link.ServeHTTP(w, r.WithContext(ctx))
-			case path == health.Path:
-				relay.Guard(b.publisher.ServeHTTP)(w, r)
-			default:
-				http.Error(w, "the server is at /mcp", http.StatusNotFound)
-			}
-		}),
+		Handler:           b.routes(token, mcp, links),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       10 * time.Minute,
@@ -97,43 +70,60 @@ func (b *Bridge) Serve(ctx context.Context, listener net.Listener) error {
 	}
 
 	// Links end first: a gateway drops its link, and the answers on it, when the health report ends.
-	endLinks()
-	links.Lock()
+	links.close()
 	mcp.Close()
 	endRequests()
-	links.Unlock()
 	flush, done := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 	defer done()
 	_ = server.Shutdown(flush)
 	return server.Close()
 }
 
-// bearer checks requests against a token in a file, which the kubelet may replace.
-type bearer struct {
-	file  string
-	token atomic.Pointer[[]byte]
+func (b *Bridge) routes(token *bearer, mcp, links http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch path := r.URL.Path; {
+		case path == "/healthz":
+		case !token.admits(r):
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			http.Error(w, "the bearer token is missing or wrong", http.StatusUnauthorized)
+		case path == "/mcp" || path == "/mcp/":
+			mcp.ServeHTTP(w, r)
+		case path == relay.LinkPath:
+			links.ServeHTTP(w, r)
+		case path == health.Path:
+			relay.Guard(b.publisher.ServeHTTP)(w, r)
+		default:
+			http.Error(w, "the server is at /mcp", http.StatusNotFound)
+		}
+	}
 }
 
-func (t *bearer) load() error {
-	if t.file == "" {
-		return nil
-	}
-	content, err := os.ReadFile(t.file)
-	if err != nil {
-		return fmt.Errorf("read the token: %w", err)
-	}
-	if content = bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\ufeff"))); len(content) == 0 {
-		return fmt.Errorf("the token file %s is empty", t.file)
-	}
-	t.token.Store(&content)
-	return nil
+// links serves gateways. Their connections are upgraded, so http.Server neither ends nor awaits them.
+type links struct {
+	handler http.Handler
+	open    context.Context
+	end     context.CancelFunc
+	serving sync.RWMutex
 }
 
-func (t *bearer) admits(r *http.Request) bool {
-	if t.file == "" {
-		return true
-	}
-	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	matches := func() bool { return subtle.ConstantTimeCompare([]byte(given), *t.token.Load()) == 1 }
-	return strings.EqualFold(scheme, "Bearer") && (matches() || t.load() == nil && matches())
+func newLinks(backend relay.Backend) *links {
+	l := &links{handler: relay.ServeLink(backend)}
+	l.open, l.end = context.WithCancel(context.Background())
+	return l
+}
+
+func (l *links) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	l.serving.RLock()
+	defer l.serving.RUnlock()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(l.open, cancel)()
+	l.handler.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// close returns when every link has delivered its last answers.
+func (l *links) close() {
+	l.end()
+	l.serving.Lock()
+	defer l.serving.Unlock()
 }

@@ -2,7 +2,6 @@ package bridge
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -70,32 +69,4 @@ func (b *Bridge) await(ctx context.Context, size int) (*state, error) {
 		}
 	}
 	return current, nil
-}
-
-// toolTable is what the bridge needs to know of the server's tools.
-type toolTable struct {
-	version int64
-	byName  map[string]tool
-}
-
-type tool struct {
-	readOnly bool
-	mirrored relay.Mirrored
-}
-
-func (b *Bridge) listTools(ctx context.Context) (toolTable, error) {
-	table := toolTable{version: b.toolsVersion.Load(), byName: map[string]tool{}}
-	var listed []json.RawMessage
-	description, err := b.upstream.Describe(ctx)
-	if err == nil && description.Offers("tools") {
-		listed, err = relay.List(ctx, b.upstream, relay.ListTools)
-	}
-	for _, raw := range listed {
-		fields := relay.Fields(raw)
-		table.byName[fields.Text("name")] = tool{
-			readOnly: fields.Object("annotations").True("readOnlyHint"),
-			mirrored: relay.Mirrors(fields.Get("inputSchema")),
-		}
-	}
-	return table, err
 }

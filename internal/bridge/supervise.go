@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/relay"
 )
 
@@ -16,8 +17,6 @@ const (
 	stableAfter = time.Minute
 
 	maxStartTimeout = 16 * time.Minute
-
-	relistPause, relistRetry = 100 * time.Millisecond, 5 * time.Second
 )
 
 // supervise keeps the server running until ctx ends, and then stops it.
@@ -53,7 +52,7 @@ func (b *Bridge) supervise(ctx context.Context) {
 		if p != nil {
 			p.stop()
 		}
-		closedWithin(ctx.Done(), backoff)
+		pause.For(ctx, backoff)
 		backoff = min(2*backoff, maxStartBackoff)
 	}
 	b.publish(stopping)
@@ -129,41 +128,5 @@ func (b *Bridge) attend(ctx context.Context, p *process, conn *relay.Conn) *fail
 			return nil
 		}
 		b.publish(state{failure: silent, expected: true, tools: tools})
-	}
-}
-
-// followTools lists the tools anew whenever the list at hand is older than the last announcement.
-func (b *Bridge) followTools(ctx context.Context, version int64, fresh chan<- toolTable) {
-	for ctx.Err() == nil {
-		if version == b.toolsVersion.Load() {
-			select {
-			case <-b.toolsChanged:
-			case <-ctx.Done():
-			}
-			continue
-		}
-		listCtx, cancel := context.WithTimeout(ctx, b.options.Timing.Start)
-		tools, err := b.listTools(listCtx)
-		cancel()
-		// The pause also paces a server that announces a change with every list.
-		pause := relistPause
-		if err != nil {
-			pause = relistRetry
-		} else {
-			select {
-			case fresh <- tools:
-				version = tools.version
-			case <-ctx.Done():
-			}
-		}
-		closedWithin(ctx.Done(), pause)
-	}
-}
-
-func (b *Bridge) noteToolsChanged(relay.Notification) {
-	b.toolsVersion.Add(1)
-	select {
-	case b.toolsChanged <- struct{}{}:
-	default:
 	}
 }
