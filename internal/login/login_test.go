@@ -15,6 +15,7 @@ import (
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/remote"
 	"github.com/plugdock/plugdock/test/authtest"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 var loopback = catalog.Egress{Grants: []catalog.Grant{{CIDR: netip.MustParsePrefix("127.0.0.1/32")}}}
@@ -31,12 +32,11 @@ func TestLogin(t *testing.T) {
 			Visit: func(page string) { g.Expect(authtest.Browse(nil, page)).To(Succeed()) },
 		}
 	}
-	opens := func(g *WithT, grant Grant) bool {
-		request, err := http.NewRequest(http.MethodPost, server.URL+"/mcp", nil)
-		g.Expect(err).NotTo(HaveOccurred())
+	opens := func(grant Grant) bool {
+		request := must.Get(http.NewRequest(http.MethodPost, server.URL+"/mcp", nil))
 		request.Header.Set("Authorization", "Bearer "+grant.AccessToken)
 		response, err := web.Do(request)
-		g.Expect(err).NotTo(HaveOccurred())
+		must.Do(err)
 		defer response.Body.Close()
 		return response.StatusCode == http.StatusOK
 	}
@@ -52,7 +52,7 @@ func TestLogin(t *testing.T) {
 			g.Expect(grant.RenewAt()).To(BeTemporally("~", grant.Issued.Add(30*time.Minute), time.Minute))
 			first := grant
 			for range 3 {
-				g.Expect(opens(g, grant)).To(BeTrue())
+				g.Expect(opens(grant)).To(BeTrue())
 				stored, err := Decode(grant.Encode())
 				g.Expect(err).NotTo(HaveOccurred())
 				grant = stored.Renew(t.Context(), web)
@@ -75,8 +75,7 @@ func TestLogin(t *testing.T) {
 		g := NewWithT(t)
 		o := options(g)
 		o.Visit = func(page string) {
-			parsed, err := url.Parse(page)
-			g.Expect(err).NotTo(HaveOccurred())
+			parsed := must.Get(url.Parse(page))
 			query := parsed.Query()
 			g.Expect(query.Get("code_challenge_method")).To(Equal("S256"))
 			g.Expect(authtest.Browse(nil, query.Get("redirect_uri")+"?code=x&state=other")).To(MatchError(ContainSubstring("400")))

@@ -22,6 +22,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"github.com/plugdock/plugdock/test/must"
 	"github.com/plugdock/plugdock/test/tools"
 )
 
@@ -61,26 +62,15 @@ func New(t testing.TB, lifetime time.Duration) *Server {
 // Start is New for a caller who serves the issuer's address.
 func Start(t testing.TB, issuer string, lifetime time.Duration) *Server {
 	t.Helper()
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	root, err := tools.Root()
-	check(err)
-	path, err := exec.Command(filepath.Join(root, "hack", "npm"), "path", "oauth").Output()
-	check(err)
+	path := must.Get(exec.Command(filepath.Join(must.Get(tools.Root()), "hack", "npm"), "path", "oauth").Output())
 	programs, node, _ := strings.Cut(strings.TrimSpace(string(path)), ":")
 
 	cmd := exec.Command(filepath.Join(node, "node"), "--eval", script)
 	cmd.Env = []string{"NODE_PATH=" + filepath.Dir(programs), "ISSUER=" + issuer, fmt.Sprint("LIFETIME=", lifetime.Seconds())}
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
-	stdin, err := cmd.StdinPipe()
-	check(err)
-	stdout, err := cmd.StdoutPipe()
-	check(err)
-	check(cmd.Start())
+	stdin, stdout := must.Get(cmd.StdinPipe()), must.Get(cmd.StdoutPipe())
+	must.Do(cmd.Start())
 	t.Cleanup(func() { _, _ = stdin.Close(), cmd.Wait() })
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
 		if port, ok := strings.CutPrefix(lines.Text(), "port "); ok {
@@ -120,10 +110,7 @@ type introspection struct {
 // ask posts a token to an endpoint as the resource server.
 func (s *Server) ask(ctx context.Context, path, token string) (answer introspection, err error) {
 	form := url.Values{"token": {token}, "client_id": {"resource"}, "client_secret": {"resource-secret"}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.node.String()+path, strings.NewReader(form.Encode()))
-	if err != nil {
-		return answer, err
-	}
+	request := must.Get(http.NewRequestWithContext(ctx, http.MethodPost, s.node.String()+path, strings.NewReader(form.Encode())))
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -179,11 +166,7 @@ func (s *Server) Protect(server http.Handler) http.Handler {
 
 // Browse is a user who opens a login page and agrees. The transport may be nil.
 func Browse(transport http.RoundTripper, page string) error {
-	jar, err := cookiejar.New(nil)
-	if err != nil {
-		return err
-	}
-	response, err := (&http.Client{Transport: transport, Jar: jar, Timeout: time.Minute}).Get(page)
+	response, err := (&http.Client{Transport: transport, Jar: must.Get(cookiejar.New(nil)), Timeout: time.Minute}).Get(page)
 	if err != nil {
 		return err
 	}

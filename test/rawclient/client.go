@@ -12,6 +12,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -102,13 +103,7 @@ func (c *Client) Tell(ctx context.Context, members string) error {
 }
 
 func join(members ...string) string {
-	var kept []string
-	for _, member := range members {
-		if member != "" {
-			kept = append(kept, member)
-		}
-	}
-	return strings.Join(kept, ",")
+	return strings.Join(slices.DeleteFunc(members, func(member string) bool { return member == "" }), ",")
 }
 
 // Start sends a request, whose params are given without their braces.

@@ -40,7 +40,7 @@ var tools = []tool{
 	newTool("retool", true, "Adds the tool name, and takes the read-only mark from peek."),
 	newTool("launch", true, "Returns a Launch."),
 	newTool("shell", false, "Starts the shell command in text, and leaves it running."),
-	newTool("exit", false, "Prints text to stderr and exits with code."),
+	newTool("exit", false, "Exits."),
 	newTool("freeze", false, "Stops reading for good."),
 }
 
@@ -52,7 +52,6 @@ type arguments struct {
 	Name   string          `json:"name"`
 	Method string          `json:"method"`
 	Size   int             `json:"size"`
-	Code   int             `json:"code"`
 	Value  json.RawMessage `json:"value"`
 }
 
@@ -109,8 +108,7 @@ func (s *server) call(m message, p params) {
 		shell.Stdout, shell.Stderr = os.Stdout, os.Stderr
 		s.text(m, fmt.Sprint(shell.Start()))
 	case "exit":
-		fmt.Fprint(os.Stderr, a.Text)
-		os.Exit(a.Code)
+		os.Exit(0)
 	case "freeze":
 		s.frozen = true
 	default:

@@ -19,6 +19,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/plugdock/plugdock/test/must"
 	"github.com/plugdock/plugdock/test/rawclient"
 )
 
@@ -70,7 +71,7 @@ func BenchmarkBridges(b *testing.B) {
 	for _, c := range contenders {
 		c.open(b, memorySessions)
 		c.load(b)
-		c.memory = c.number(b, "status", "VmHWM:", 0) * 1024 / 1e6
+		c.memory = c.number("status", "VmHWM:", 0) * 1024 / 1e6
 		fmt.Fprintf(&table, "\n%-14s %12.0f %10.0f %16.1f", c.name, median(c.cpu), median(c.rate), c.memory)
 	}
 	b.Log(table.String())
@@ -123,7 +124,7 @@ func (c *contender) load(b *testing.B) (rate, cpu float64) {
 		callers  sync.WaitGroup
 		failures = make([]error, len(c.clients))
 	)
-	cpuBefore, began := c.cpuTime(b), time.Now()
+	cpuBefore, began := c.cpuTime(), time.Now()
 	for i, client := range c.clients {
 		callers.Go(func() {
 			text := fmt.Sprintf("%064d", i)
@@ -137,21 +138,16 @@ func (c *contender) load(b *testing.B) (rate, cpu float64) {
 	callers.Wait()
 	elapsed := time.Since(began)
 	NewWithT(b).Expect(errors.Join(failures...)).To(Succeed())
-	return float64(calls.Load()) / elapsed.Seconds(), float64((c.cpuTime(b) - cpuBefore).Microseconds()) / float64(calls.Load())
+	return float64(calls.Load()) / elapsed.Seconds(), float64((c.cpuTime() - cpuBefore).Microseconds()) / float64(calls.Load())
 }
 
-func (c *contender) cpuTime(b *testing.B) time.Duration {
+func (c *contender) cpuTime() time.Duration {
 	const userTime, systemTime = 11, 12 // Fields after the command's name.
-	return time.Duration(c.number(b, "stat", ") ", userTime)+c.number(b, "stat", ") ", systemTime)) * clockTick
+	return time.Duration(c.number("stat", ") ", userTime)+c.number("stat", ") ", systemTime)) * clockTick
 }
 
 // number reads a field that follows a mark in one of the process's files under /proc.
-func (c *contender) number(b *testing.B, file, mark string, field int) float64 {
-	g := NewWithT(b)
-	content, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", c.pid, file))
-	g.Expect(err).NotTo(HaveOccurred())
-	_, rest, _ := strings.Cut(string(content), mark)
-	number, err := strconv.ParseFloat(strings.Fields(rest)[field], 64)
-	g.Expect(err).NotTo(HaveOccurred())
-	return number
+func (c *contender) number(file, mark string, field int) float64 {
+	_, rest, _ := strings.Cut(string(must.Get(os.ReadFile(fmt.Sprintf("/proc/%d/%s", c.pid, file)))), mark)
+	return must.Get(strconv.ParseFloat(strings.Fields(rest)[field], 64))
 }

@@ -38,10 +38,10 @@ func BenchmarkGateway(b *testing.B) {
 
 	var both []float64
 	for range rounds {
-		gatewayBefore, bridgeBefore := gateway.cpuTime(b), bridge.cpuTime(b)
+		gatewayBefore, bridgeBefore := gateway.cpuTime(), bridge.cpuTime()
 		rate, cpu := gateway.load(b)
 		// The bridge has served the same calls, so its CPU for each is in proportion.
-		share := float64(bridge.cpuTime(b)-bridgeBefore) / float64(gateway.cpuTime(b)-gatewayBefore)
+		share := float64(bridge.cpuTime()-bridgeBefore) / float64(gateway.cpuTime()-gatewayBefore)
 		gateway.rate, gateway.cpu, both = append(gateway.rate, rate), append(gateway.cpu, cpu), append(both, cpu*(1+share))
 		rate, cpu = proxy.load(b)
 		proxy.rate, proxy.cpu = append(proxy.rate, rate), append(proxy.cpu, cpu)

@@ -10,8 +10,7 @@ import (
 )
 
 func main() {
-	revision := flag.String("revision", "2025-11-25", "the revision to speak")
 	ignore := flag.String("ignore", "none", "methods to leave unanswered, separated by commas")
 	flag.Parse()
-	stdioserver.Serve(os.Stdin, os.Stdout, stdioserver.Options{Revision: *revision, Ignore: strings.Split(*ignore, ",")})
+	stdioserver.Serve(os.Stdin, os.Stdout, stdioserver.Options{Revision: "2025-11-25", Ignore: strings.Split(*ignore, ",")})
 }
