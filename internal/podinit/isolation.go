@@ -66,7 +66,7 @@ func (i *Init) checkIsolation(ctx context.Context) error {
 	waited := i.since()
 	switch {
 	case i.verdict == isolated,
-		// Only a pod that has the snapshot on its volume gets further, and that took a check with the manager.
+		// Such a pod gets no further unless the snapshot is on its volume, and that took a check with the manager.
 		i.verdict == unknown && !i.stayedOpen && waited >= managerAwayDelay,
 		!i.RequireIsolation && waited >= policyDelay:
 		return nil

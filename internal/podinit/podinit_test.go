@@ -142,6 +142,21 @@ func TestAFirstStartNeedsTheManager(t *testing.T) {
 	c.Expect(c.waitsFor(c.newPod(time.Hour))).To(Equal(ReasonSnapshotUnavailable))
 }
 
+func TestAManagerThatReturnsAfterTheLookGivesNoFiles(t *testing.T) {
+	c := newCluster(t)
+	away := httptest.NewServer(nil)
+	away.Close()
+	pod := c.newPod(0)
+	pod.SnapshotURL = away.URL
+	// The clock is read between the look and the pull.
+	pod.since = func() time.Duration {
+		pod.SnapshotURL = c.manager.URL
+		return time.Hour
+	}
+	c.Expect(c.waitsFor(pod)).To(Equal(ReasonSnapshotUnavailable))
+	c.Expect(c.waitsFor(pod)).To(Equal(ReasonNotIsolated))
+}
+
 func TestARestartedContainerLeavesTheServersFilesAlone(t *testing.T) {
 	c := newCluster(t)
 	c.enforcePolicy()

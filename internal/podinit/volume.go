@@ -80,6 +80,10 @@ func (i *Init) unpackThrough(ctx context.Context, dir string) error {
 	if err := store.Prune([]snapshot.Digest{i.Digest}, 0); err != nil {
 		return err
 	}
+	// A pull can succeed where the look failed, and would start new code that no canary has vouched for.
+	if i.RequireIsolation && i.verdict == unknown && !store.Has(i.Digest) {
+		return fmt.Errorf("get the plugin's files from the manager: %s does not answer", i.SnapshotURL)
+	}
 	if err := store.Pull(ctx, i.SnapshotURL, strings.TrimSpace(string(token)), i.Digest); err != nil {
 		return fmt.Errorf("get the plugin's files from the manager: %w", err)
 	}
