@@ -120,7 +120,7 @@ func (r *catalogReconciler) routes(ctx context.Context, resource *v1alpha1.Agent
 	}
 	for _, server := range workload.StdioServers(resource, servers) {
 		var secret corev1.Secret
-		if err := r.Get(ctx, client.ObjectKey{Namespace: resource.Namespace, Name: workload.PluginName(resource.Name)}, &secret); client.IgnoreNotFound(err) != nil {
+		if err := r.Get(ctx, workloadKey(resource), &secret); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 		routes = append(routes, catalog.Server{

@@ -46,10 +46,10 @@ type pluginReconciler struct {
 	plugins  *waker
 }
 
-func setupPlugins(ctx context.Context, mgr ctrl.Manager, op *operator, plugins *waker, upgrades *upgrades) error {
+func setupPlugins(ctx context.Context, mgr ctrl.Manager, op *operator, plugins *waker, upgradeConcurrency int) error {
 	r := &pluginReconciler{
 		operator: op,
-		upgrades: upgrades,
+		upgrades: &upgrades{limit: upgradeConcurrency, plugins: plugins},
 		plugins:  plugins,
 		pods:     health.NewMonitor(func(key types.NamespacedName, _, _ health.Observation) { plugins.wake(key) }),
 	}
@@ -118,10 +118,15 @@ type pluginPass struct {
 	attempted []pluginspec.Diagnostic
 	// served is the loaded revision that status.digest names; empty if there is none.
 	served pluginspec.Result
+	// awaitsTurn is set while the pod from before an upgrade is left running.
+	awaitsTurn bool
 }
 
 // Reconcile owns every condition of an AgentPlugin.
 func (r *pluginReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	if err := r.upgrades.resume(ctx, r); err != nil {
+		return ctrl.Result{}, err
+	}
 	plugin := &v1alpha1.AgentPlugin{}
 	err := r.Get(ctx, request.NamespacedName, plugin)
 	if apierrors.IsNotFound(err) || !plugin.DeletionTimestamp.IsZero() {
@@ -146,7 +151,7 @@ func (r *pluginReconciler) Reconcile(ctx context.Context, request ctrl.Request) 
 		status:           &plugin.Status,
 		conditions:       conditions{list: &plugin.Status.Conditions, generation: plugin.Generation},
 	}
-	err = pass.run(ctx)
+	err = errors.Join(pass.run(ctx), pass.passTurn(ctx))
 	// Most sources answer at once, which spares a new plugin one write of its status.
 	if wait := firstStatusDelay - time.Since(plugin.CreationTimestamp.Time); err == nil && !pass.checked && len(before.Status.Conditions) == 0 && wait > 0 {
 		return ctrl.Result{RequeueAfter: min(wait, time.Second)}, nil
@@ -172,9 +177,7 @@ func (p *pluginPass) run(ctx context.Context) error {
 	running, runErr := p.runServers(ctx, catalogs)
 	p.reportContent(running, catalogs)
 	p.reportPublication(catalogs)
-	err = errors.Join(runErr, p.reportServers(ctx, running, catalogs))
-	p.endUpgrade(running)
-	return err
+	return errors.Join(runErr, p.reportServers(ctx, running, catalogs))
 }
 
 func (p *pluginPass) successMessage() string {
@@ -190,7 +193,7 @@ func (p *pluginPass) successMessage() string {
 			parts = append(parts, condition.Message)
 		}
 	}
-	if p.upgrades.isWaiting(p.key) {
+	if p.awaitsTurn {
 		parts = append(parts, "the pod awaits its turn to be upgraded")
 	}
 	return strings.Join(parts, "; ")

@@ -109,7 +109,7 @@ func (p *pluginPass) reportCheck(kind, success string, pod *corev1.Pod, entry *h
 // unplacedState explains why the pod is on no node.
 func (p *pluginPass) unplacedState(ctx context.Context, pod *corev1.Pod) (serverState, error) {
 	if pod == nil {
-		return p.missingPodState(ctx, client.ObjectKey{Namespace: p.resource.Namespace, Name: workload.PluginName(p.resource.Name)})
+		return p.missingPodState(ctx, workloadKey(p.resource))
 	}
 	var claim corev1.PersistentVolumeClaim
 	name := workload.DataClaimName(p.resource)

@@ -43,7 +43,6 @@ func (p *pluginPass) reportServers(ctx context.Context, running *runningServers,
 			state = remoteState(server.Name, publishedRevision(p.resource), catalogs, p.conditions.isTrue(v1alpha1.ConditionPublished))
 		default:
 			entry.Container, state = running.servers[i].Container, stdio[i]
-			running.answering = running.answering || (state != nil && state.Ready)
 			if state != nil && state.Ready && !previous.Ready {
 				state = throughGateways(server.Name, state, catalogs)
 			}

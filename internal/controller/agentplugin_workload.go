@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/snapshot"
 	"github.com/plugdock/plugdock/internal/workload"
@@ -22,10 +23,13 @@ type runningServers struct {
 	bridgeToken string
 	// template is the hash that the current pod carries.
 	template string
-	// answering is set once a server of the current pod has been heard to be ready.
-	answering bool
 	// blocked is why there can be no current pod.
 	blocked *failureError
+}
+
+// workloadKey names a plugin's Deployment, Service and Secret.
+func workloadKey(plugin *v1alpha1.AgentPlugin) client.ObjectKey {
+	return client.ObjectKey{Namespace: plugin.Namespace, Name: workload.PluginName(plugin.Name)}
 }
 
 func (p *pluginPass) servedServers() []pluginspec.Server {
@@ -87,19 +91,18 @@ func (p *pluginPass) applyPod(ctx context.Context, running *runningServers, cata
 	); err != nil {
 		return err
 	}
-	running.template, err = p.applyInTurn(ctx, deployment)
-	return err
+	return p.applyInTurn(ctx, running, deployment)
 }
 
 // keepRunning goes on watching the pod from before a change that could not be applied.
 func (p *pluginPass) keepRunning(ctx context.Context, running *runningServers, cause error) error {
 	var live appsv1.Deployment
-	err := p.Get(ctx, client.ObjectKey{Namespace: p.resource.Namespace, Name: workload.PluginName(p.resource.Name)}, &live)
+	err := p.Get(ctx, workloadKey(p.resource), &live)
 	if err != nil || !metav1.IsControlledBy(&live, p.resource) {
 		running.blocked = asFailure(cause)
 		return cause
 	}
-	running.template = live.Spec.Template.Annotations[workload.AnnotationTemplate]
+	running.template = templateOf(&live)
 	refusal := *asFailure(cause)
 	refusal.message = "The earlier pod and its settings, egress included, still apply: " + refusal.message
 	return &refusal

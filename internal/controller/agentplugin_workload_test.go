@@ -48,13 +48,7 @@ var _ = Describe("An AgentPlugin's objects", func() {
 		})
 		plugin.await(serving(plugin.head()))
 		Eventually(ns.catalogJSON).Should(ContainSubstring(`"deploy"`))
-		writes := func() []string { return manager.writesTo(ns) }
-		Eventually(func(g Gomega) { g.Consistently(writes, "1s").Should(Equal(writes())) }).Should(Succeed())
-
-		before, listings := writes(), plugin.Listings.Load()
-		manager.restart()
-		Eventually(plugin.Listings.Load).Should(BeNumerically(">", listings))
-		Consistently(writes, "2s").Should(Equal(before))
+		manager.expectQuietRestart(plugin)
 	})
 
 	It("leave an object of somebody else's alone", func() {

@@ -23,6 +23,11 @@ func indexPodOwner(pod client.Object) []string {
 	return []string{ownerKey(pod.GetLabels()[workload.LabelComponent], pod.GetAnnotations()[workload.AnnotationOwner])}
 }
 
+// templateOf returns the hash that a Deployment's current pod carries.
+func templateOf(deployment *appsv1.Deployment) string {
+	return deployment.Spec.Template.Annotations[workload.AnnotationTemplate]
+}
+
 // currentPod returns the newest of owner's pods that carries this template hash and is not on its way out.
 func (o *operator) currentPod(ctx context.Context, component string, owner client.Object, template string) (*corev1.Pod, error) {
 	var pods corev1.PodList

@@ -187,7 +187,7 @@ func (r readerReconciler) run(ctx context.Context, key types.NamespacedName, own
 			return source.Volume{}, err
 		}
 	}
-	pod, err := r.currentPod(ctx, workload.ComponentReader, claim, deployment.Spec.Template.Annotations[workload.AnnotationTemplate])
+	pod, err := r.currentPod(ctx, workload.ComponentReader, claim, templateOf(deployment))
 	if err != nil {
 		return source.Volume{}, err
 	}
@@ -209,7 +209,7 @@ func (r readerReconciler) place(ctx context.Context, claim *corev1.PersistentVol
 		return "", err
 	}
 	tied := deployment.Annotations[workload.AnnotationNode]
-	reader, err := r.currentPod(ctx, workload.ComponentReader, claim, deployment.Spec.Template.Annotations[workload.AnnotationTemplate])
+	reader, err := r.currentPod(ctx, workload.ComponentReader, claim, templateOf(&deployment))
 	if err != nil || reader != nil && anyStarted(reader) {
 		return tied, err
 	}

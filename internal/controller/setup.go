@@ -115,7 +115,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options *Options) error {
 		mgr.GetFieldIndexer().IndexField(ctx, &networkingv1.NetworkPolicy{}, indexForeign, indexForeignPolicy),
 		mgr.Add(op.sources.follower),
 		mgr.Add(collector{op}),
-		setupPlugins(ctx, mgr, op, plugins, newUpgrades(options.UpgradeConcurrency, plugins)),
+		setupPlugins(ctx, mgr, op, plugins, options.UpgradeConcurrency),
 		setupSets(ctx, mgr, op),
 		setupReaders(ctx, mgr, op),
 		setupCatalogs(mgr, op),

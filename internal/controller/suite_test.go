@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -110,7 +111,9 @@ func managerIdentity(environment *envtest.Environment) *rest.Config {
 
 // managerProcess is the manager, which specs may stop and start.
 type managerProcess struct {
-	config   *rest.Config
+	config *rest.Config
+	// image is that of Plugdock, if not the first version's.
+	image    string
 	storeDir string
 	store    *snapshot.Store
 	stop     func()
@@ -127,7 +130,7 @@ func (m *managerProcess) start() {
 		Source:             source.Options{Network: source.Network{AllowLoopback: true}},
 		UpgradeConcurrency: 2,
 		Workload: workload.Options{
-			Image:   "plugdock:1",
+			Image:   cmp.Or(m.image, "plugdock:1"),
 			Manager: workload.ManagerOptions{Namespace: "plugdock-system", Service: "manager", PodLabels: map[string]string{"app": "manager"}},
 			Runtimes: map[string]workload.Runtime{
 				"node":                  {Image: "node:1", Programs: []string{"node", "npx"}},
@@ -178,6 +181,18 @@ func (m *managerProcess) writesTo(ns namespace) []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(m.writes), func(write string) bool { return !strings.Contains(write, "/"+string(ns)+"/") })
+}
+
+// expectQuietRestart waits until a plugin's namespace is at rest, and then restarts the manager, which must write nothing there.
+func (m *managerProcess) expectQuietRestart(plugin installed) {
+	GinkgoHelper()
+	writes := func() []string { return m.writesTo(plugin.ns) }
+	Eventually(func(g Gomega) { g.Consistently(writes, "1s").Should(Equal(writes())) }).Should(Succeed())
+
+	before, listings := writes(), plugin.Listings.Load()
+	m.restart()
+	Eventually(plugin.Listings.Load).Should(BeNumerically(">", listings))
+	Consistently(writes, "2s").Should(Equal(before))
 }
 
 func must[T any](value T, err error) T {
