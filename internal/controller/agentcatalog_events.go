@@ -17,12 +17,23 @@ import (
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
-// A batch window gathers the changes of many plugins into one write of their catalog. A write costs in proportion
-// to the catalog's size, so the window grows with that too, and filling a catalog takes linear work.
 const (
-	minBatchWindow       = 200 * time.Millisecond
-	batchWindowPerPlugin = 2 * time.Millisecond
+	// batchWindow gathers the changes of many plugins into one build of their catalog.
+	batchWindow = 200 * time.Millisecond
+	// gapPerPlugin spaces the builds of a busy catalog. A build costs in proportion
+	// to the catalog's size, so the gap does too, and filling a catalog takes linear work.
+	gapPerPlugin = 2 * time.Millisecond
+	// spareBuilds is how many gaps a quiet catalog saves up. One change takes up to
+	// three builds: for the plugin's arrival, for its revision, and for the write's echo.
+	spareBuilds = 8
 )
+
+// nextBuild returns from when a catalog may be built again after a build that was allowed from due.
+func nextBuild(due, now time.Time, plugins int) time.Time {
+	gap := time.Duration(plugins) * gapPerPlugin
+	saved := min(max(now.Sub(due), 0), (spareBuilds+1)*gap)
+	return now.Add(gap - saved)
+}
 
 // publicationChanged passes the changes of a plugin that a catalog shows.
 var publicationChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
@@ -40,10 +51,7 @@ func ofComponent(components ...string) predicate.Predicate {
 }
 
 func (r *catalogReconciler) wakeBatched(key types.NamespacedName) {
-	at, plugins := r.views.lastBuild(key)
-	// The window runs from the last build, so that a lone change is quick in a large catalog too.
-	pause := time.Duration(plugins)*batchWindowPerPlugin - time.Since(at)
-	r.catalogs.wakeAfter(key, max(minBatchWindow, pause))
+	r.catalogs.wakeAfter(key, max(batchWindow, time.Until(r.views.due(key))))
 }
 
 func (r *catalogReconciler) wakeNamespace(ctx context.Context, namespace string) {

@@ -27,8 +27,9 @@ type catalogViews struct {
 type catalogView struct {
 	// members has an entry for each published plugin; it is nil until the catalog is built.
 	members map[string][]pluginspec.Diagnostic
-	builtAt time.Time
-	heard   bool
+	// due is from when the catalog may be built again.
+	due   time.Time
+	heard bool
 	// revisions and servers are as the gateway last reported them, by plugin.
 	revisions map[string]string
 	servers   map[string][]health.Server
@@ -66,12 +67,10 @@ func (c *catalogViews) of(catalog types.NamespacedName, id string) pluginView {
 	return c.views[catalog].of(catalog.Name, id)
 }
 
-// size is how many plugins a catalog had when it was last built.
-// lastBuild returns when a catalog was last built, and of how many plugins.
-func (c *catalogViews) lastBuild(catalog types.NamespacedName) (at time.Time, plugins int) {
+func (c *catalogViews) due(catalog types.NamespacedName) time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.views[catalog].builtAt, len(c.views[catalog].members)
+	return c.views[catalog].due
 }
 
 // refused reports whether a plugin's remote server turns down the credentials of any gateway.
@@ -90,7 +89,9 @@ func (c *catalogViews) refused(plugin types.NamespacedName, server string) bool 
 
 // setMembers records a catalog's plugins, each with what the catalog found wrong with it.
 func (c *catalogViews) setMembers(catalog types.NamespacedName, members map[string][]pluginspec.Diagnostic) {
-	c.update(catalog, func(view *catalogView) { view.members, view.builtAt = members, time.Now() })
+	c.update(catalog, func(view *catalogView) {
+		view.members, view.due = members, nextBuild(view.due, time.Now(), len(members))
+	})
 }
 
 func (c *catalogViews) setGateway(catalog types.NamespacedName, observation health.Observation) {
