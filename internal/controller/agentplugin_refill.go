@@ -50,10 +50,8 @@ func (p *pluginPass) refill(ctx context.Context) (bool, error) {
 	outcome, known, err := p.sources.follow(ctx, kindRefill, p.resource, pinned(&p.resource.Spec.Source, p.status.LastAppliedRevision), nil)
 	cause := "the source no longer has it"
 	switch {
-	case err != nil:
-		cause = err.Error()
 	case !known:
-		return false, nil
+		return false, err
 	case outcome.Err != nil:
 		cause = outcome.Err.Message
 	case string(outcome.Digest) == p.status.Digest:

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,10 +19,6 @@ func (p *pluginPass) followSource(ctx context.Context) error {
 		return nil
 	}
 	outcome, known, err := p.sources.followPlugin(ctx, p.resource)
-	if f, ok := errors.AsType[*failureError](err); ok {
-		p.sourceFailed(f.reason, f.message)
-		return nil
-	}
 	if err != nil {
 		return err
 	}

@@ -94,9 +94,17 @@ var _ = Describe("An AgentPlugin's revision", func() {
 	It("serves on while its Secret is missing, and recovers when it appears", func() {
 		plugin.edit(func(p *v1alpha1.AgentPlugin) { p.Spec.Source.Git.SecretRef = &corev1.LocalObjectReference{Name: "git"} })
 		plugin.await(sourceFailed(v1alpha1.ReasonSecretNotFound))
+		Expect(plugin.reconcile()).To(sourceFailed(v1alpha1.ReasonSecretNotFound))
 
 		Expect(k8s.Create(ctx, &corev1.Secret{ObjectMeta: ns.meta("git"), StringData: map[string]string{"username": "u", "password": "p"}})).To(Succeed())
 		plugin.await(serving(first))
+	})
+
+	It("names the reference to a Secret that no Secret could answer", func() {
+		for _, name := range []string{"", "other/git"} {
+			plugin.edit(func(p *v1alpha1.AgentPlugin) { p.Spec.Source.Git.SecretRef = &corev1.LocalObjectReference{Name: name} })
+			plugin.await(haveCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonSecretNotFound, "spec.source.git.secretRef"))
+		}
 	})
 
 	It("serves on after a failed fetch, across a restart of the manager", func() {

@@ -42,9 +42,6 @@ func variableSources(settings v1alpha1.StdioSettings) []variableSource {
 func (p *pluginPass) variables(ctx context.Context, settings v1alpha1.StdioSettings) (map[string][]byte, error) {
 	variables := map[string][]byte{}
 	for _, from := range variableSources(settings) {
-		if from.input.name == "" {
-			continue // the API server refuses the pod, and says why
-		}
 		values, err := p.inputs.values(ctx, p.resource.Namespace, from.input)
 		if err != nil {
 			return nil, err

@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -119,9 +118,6 @@ func (p *setPass) list(ctx context.Context) error {
 	}
 
 	outcome, known, err := p.sources.follow(ctx, kindSet, p.set, &p.set.Spec.Source, p.directory)
-	if f, ok := errors.AsType[*failureError](err); ok {
-		outcome, known, err = source.Outcome{Err: &source.Error{Reason: f.reason, Message: f.message}}, true, nil
-	}
 	if !known {
 		p.pending = true
 		if p.conditions.current(v1alpha1.ConditionSourceReady) == nil {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,11 +66,20 @@ func metadataOf(kind string) *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}}
 }
 
+// read takes a name that no object can have for that of a missing one: the client would refuse to ask.
+func (i *inputs) read(ctx context.Context, namespace, name string, into client.Object) (found bool, err error) {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return false, nil
+	}
+	err = i.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, into)
+	return err == nil, client.IgnoreNotFound(err)
+}
+
 // secret returns a Secret's data, or a failure that names the field that refers to it.
 func (i *inputs) secret(ctx context.Context, namespace, name, field string) (map[string][]byte, error) {
 	var secret corev1.Secret
-	err := i.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &secret)
-	if err != nil && client.IgnoreNotFound(err) == nil {
+	found, err := i.read(ctx, namespace, name, &secret)
+	if err == nil && !found {
 		return nil, failure(v1alpha1.ReasonSecretNotFound, "Secret %q, which %s names, does not exist in this namespace", name, field)
 	}
 	return secret.Data, err
@@ -77,19 +87,18 @@ func (i *inputs) secret(ctx context.Context, namespace, name, field string) (map
 
 // values returns what variables can take from an input; nothing if it is missing.
 func (i *inputs) values(ctx context.Context, namespace string, from input) (map[string][]byte, error) {
-	key := client.ObjectKey{Namespace: namespace, Name: from.name}
 	if from.kind == kindSecret {
 		var secret corev1.Secret
-		err := i.live.Get(ctx, key, &secret)
-		return secret.Data, client.IgnoreNotFound(err)
+		_, err := i.read(ctx, namespace, from.name, &secret)
+		return secret.Data, err
 	}
 	var configMap corev1.ConfigMap
-	err := i.live.Get(ctx, key, &configMap)
+	_, err := i.read(ctx, namespace, from.name, &configMap)
 	values := map[string][]byte{}
 	for name, value := range configMap.Data {
 		values[name] = []byte(value)
 	}
-	return values, client.IgnoreNotFound(err)
+	return values, err
 }
 
 // watchInputs returns the event sources that wake a resource when one of the inputs that it refers to changes.

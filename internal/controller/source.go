@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -73,7 +74,6 @@ func (s *sources) wake(user sourceUser) {
 	}
 }
 
-// followPlugin returns the latest outcome for a plugin's source; known is false until there is one.
 func (s *sources) followPlugin(ctx context.Context, plugin *v1alpha1.AgentPlugin) (outcome source.Outcome, known bool, err error) {
 	outcome, known, err = s.follow(ctx, kindPlugin, plugin, &plugin.Spec.Source, nil)
 	// A Set's directory that is missing is not an empty one, for its plugins either.
@@ -93,6 +93,8 @@ func (s *sources) forget(user sourceUser) {
 	delete(s.configMaps, user)
 }
 
+// follow returns the latest outcome for a resource's source; known is false until there is one.
+// What the user has to mend, such as a missing Secret, is an outcome like any failed fetch.
 func (s *sources) follow(ctx context.Context, kind string, resource client.Object, from *v1alpha1.Source, directory *source.Directory,
 ) (outcome source.Outcome, known bool, err error) {
 	user := sourceUser{kind, client.ObjectKeyFromObject(resource)}
@@ -100,29 +102,49 @@ func (s *sources) follow(ctx context.Context, kind string, resource client.Objec
 	if from.Interval != nil {
 		want.Interval = from.Interval.Duration
 	}
-	switch {
-	case from.Git != nil:
-		want.Git = &source.Git{URL: from.Git.URL, Ref: from.Git.Ref}
-	case from.OCI != nil:
-		want.OCI = &source.OCI{Image: from.OCI.Image, Insecure: from.OCI.Insecure}
-	case from.ClaimName() != "":
-		if want.Volume, err = s.reader(types.NamespacedName{Namespace: user.key.Namespace, Name: from.ClaimName()}); want.Volume == nil {
-			s.forget(user)
-			return source.Outcome{}, false, err
-		}
-	default:
+	if from.Volume != nil && from.Volume.ConfigMap != nil {
 		s.follower.Forget(user.String())
 		outcome, err = s.readConfigMap(ctx, user, from.Volume.ConfigMap, want)
-		return outcome, err == nil, err
+		known = err == nil
+	} else if known, err = s.locate(ctx, user.key.Namespace, from, &want); known {
+		outcome, known = s.follower.Follow(user.String(), want)
+	} else {
+		s.forget(user)
 	}
-	for _, secret := range sourceSecrets(from) {
-		if *secret.into(&want), err = s.inputs.secret(ctx, user.key.Namespace, secret.name, "spec.source."+secret.field); err != nil {
-			s.forget(user)
-			return source.Outcome{}, false, err
+	if f, ok := errors.AsType[*failureError](err); ok {
+		return source.Outcome{Err: &source.Error{Reason: f.reason, Message: f.message}}, true, nil
+	}
+	return outcome, known, err
+}
+
+// locate fills in where to fetch from, and with which credentials. It reports false while that cannot be said.
+func (s *sources) locate(ctx context.Context, namespace string, from *v1alpha1.Source, want *source.Want) (bool, error) {
+	var err error
+	secret := func(ref *corev1.LocalObjectReference, field string) (data map[string][]byte) {
+		if ref != nil && err == nil {
+			data, err = s.inputs.secret(ctx, namespace, ref.Name, "spec.source."+field)
 		}
+		return data
 	}
-	outcome, known = s.follower.Follow(user.String(), want)
-	return outcome, known, nil
+	switch git, oci := from.Git, from.OCI; {
+	case git != nil:
+		want.Git = &source.Git{
+			URL: git.URL, Ref: git.Ref,
+			Credentials: secret(git.SecretRef, "git.secretRef"),
+			Proxy:       secret(git.ProxySecretRef, "git.proxySecretRef"),
+		}
+	case oci != nil:
+		want.OCI = &source.OCI{
+			Image: oci.Image, Insecure: oci.Insecure,
+			Credentials:  secret(oci.SecretRef, "oci.secretRef"),
+			Certificates: secret(oci.CertSecretRef, "oci.certSecretRef"),
+			Proxy:        secret(oci.ProxySecretRef, "oci.proxySecretRef"),
+		}
+	default:
+		want.Volume, err = s.reader(types.NamespacedName{Namespace: namespace, Name: from.ClaimName()})
+		return want.Volume != nil, err
+	}
+	return err == nil, err
 }
 
 // reader returns nothing while a claim's reader starts.
@@ -149,39 +171,22 @@ func (s *sources) setReader(claim types.NamespacedName, state readerState) (chan
 	return changed
 }
 
-// sourceSecret is a Secret that a source names, and the place of its data.
-type sourceSecret struct {
-	name, field string
-	into        func(*source.Want) *map[string][]byte
-}
-
-func sourceSecrets(from *v1alpha1.Source) []sourceSecret {
-	var secrets []sourceSecret
-	add := func(ref *corev1.LocalObjectReference, field string, into func(*source.Want) *map[string][]byte) {
-		if ref != nil {
-			secrets = append(secrets, sourceSecret{ref.Name, field, into})
-		}
-	}
-	if git := from.Git; git != nil {
-		add(git.SecretRef, "git.secretRef", func(w *source.Want) *map[string][]byte { return &w.Git.Credentials })
-		add(git.ProxySecretRef, "git.proxySecretRef", func(w *source.Want) *map[string][]byte { return &w.Git.Proxy })
-	}
-	if oci := from.OCI; oci != nil {
-		add(oci.SecretRef, "oci.secretRef", func(w *source.Want) *map[string][]byte { return &w.OCI.Credentials })
-		add(oci.CertSecretRef, "oci.certSecretRef", func(w *source.Want) *map[string][]byte { return &w.OCI.Certificates })
-		add(oci.ProxySecretRef, "oci.proxySecretRef", func(w *source.Want) *map[string][]byte { return &w.OCI.Proxy })
-	}
-	return secrets
-}
-
 // sourceInputs lists the Secrets and ConfigMaps that a source refers to.
 func sourceInputs(from *v1alpha1.Source) []input {
-	if from.Volume != nil && from.Volume.ConfigMap != nil {
+	var secrets []*corev1.LocalObjectReference
+	switch {
+	case from.Git != nil:
+		secrets = append(secrets, from.Git.SecretRef, from.Git.ProxySecretRef)
+	case from.OCI != nil:
+		secrets = append(secrets, from.OCI.SecretRef, from.OCI.CertSecretRef, from.OCI.ProxySecretRef)
+	case from.Volume.ConfigMap != nil:
 		return []input{{kindConfigMap, from.Volume.ConfigMap.Name}}
 	}
 	var inputs []input
-	for _, secret := range sourceSecrets(from) {
-		inputs = append(inputs, input{kindSecret, secret.name})
+	for _, ref := range secrets {
+		if ref != nil {
+			inputs = append(inputs, input{kindSecret, ref.Name})
+		}
 	}
 	return inputs
 }

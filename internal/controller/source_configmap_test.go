@@ -33,6 +33,7 @@ var _ = Describe("A ConfigMap source", func() {
 		Expect(k8s.Create(ctx, ns.pluginFrom(`{interval: 1h, volume: {configMap: {name: files, items: [
 			{key: plugin.json, path: plugin.json}, {key: greet, path: skills/greet/SKILL.md}]}}}`))).To(Succeed())
 		await[v1alpha1.AgentPlugin](ns, "notes", haveCondition(v1alpha1.ConditionSourceReady, metav1.ConditionFalse, "SourceNotFound", `"files"`))
+		installed{ns: ns, id: "notes"}.reconcile()
 
 		configMap := &corev1.ConfigMap{ObjectMeta: ns.meta("files"), Data: pluginFiles("notes")}
 		Expect(k8s.Create(ctx, configMap)).To(Succeed())
