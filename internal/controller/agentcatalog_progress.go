@@ -40,7 +40,7 @@ func progressOf(plugins ...v1alpha1.AgentPlugin) catalog.Progress {
 	progress := catalog.Progress{Stuck: map[string][]string{}, Skipped: map[string]string{}}
 	for _, plugin := range plugins {
 		ready := meta.FindStatusCondition(plugin.Status.Conditions, v1alpha1.ConditionReady)
-		if plugin.Status.Digest == "" && (ready == nil || slices.Contains(passingReasons, ready.Reason)) {
+		if plugin.Status.Digest == "" && (ready == nil || isPassing(ready.Reason)) {
 			progress.Arriving = append(progress.Arriving, plugin.Name)
 		}
 		for _, server := range plugin.Status.Servers {

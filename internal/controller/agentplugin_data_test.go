@@ -118,6 +118,25 @@ var _ = Describe("An AgentPlugin's data", func() {
 		plugin.await(haveCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonClaimDeleted, claimName))
 	})
 
+	It("does not keep a fault of the pod from being retried while its claim is being deleted", func() {
+		plugin := ns.install("notes", content)
+		plugin.await(usingClaim)
+		await[appsv1.Deployment](ns, "notes-plugin")
+		manager.stop()
+		Expect(k8s.Delete(ctx, must(claim()))).To(Succeed())
+		// No watch shows when this Service goes.
+		foreign := await[corev1.Service](ns, "notes-plugin")
+		foreign.Labels, foreign.OwnerReferences = nil, nil
+		Expect(k8s.Update(ctx, foreign)).To(Succeed())
+		manager.start()
+		plugin.reconcile()
+		plugin.await(haveCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonClaimDeleted))
+		Consistently(get[corev1.Service](ns, "notes-plugin")).Should(HaveField("UID", foreign.UID))
+
+		Expect(k8s.Delete(ctx, foreign)).To(Succeed())
+		await[corev1.Service](ns, "notes-plugin")
+	})
+
 	It("grows where its storage class allows that, and never shrinks", func() {
 		class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: string(ns)}, Provisioner: "example.com/disk"}
 		Expect(k8s.Create(ctx, class)).To(Succeed())

@@ -109,7 +109,7 @@ func (p *pluginPass) summarizeServers() {
 			ready++
 			tools += int(server.ToolCount)
 		case server.Reason == v1alpha1.ReasonDisabled:
-		case worst == nil || (slices.Contains(passingReasons, worst.Reason) && !slices.Contains(passingReasons, server.Reason)):
+		case worst == nil || (isPassing(worst.Reason) && !isPassing(server.Reason)):
 			worst = &p.status.Servers[i]
 		}
 	}

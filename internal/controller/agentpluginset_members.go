@@ -183,7 +183,7 @@ func (p *setPass) report(members []*member) {
 			if f.retry {
 				p.retry = m.err
 			}
-		case condition == nil || slices.Contains(passingReasons, condition.Reason):
+		case condition == nil || isPassing(condition.Reason):
 		case condition.Status == metav1.ConditionTrue:
 			ready++
 		default:
@@ -195,7 +195,7 @@ func (p *setPass) report(members []*member) {
 	switch {
 	case len(problems) > 0:
 		reason := v1alpha1.ReasonPluginsNotReady
-		if slices.ContainsFunc(problems, func(f v1alpha1.FolderProblem) bool { return slices.Contains(stallingReasons, f.Reason) }) {
+		if slices.ContainsFunc(problems, func(f v1alpha1.FolderProblem) bool { return isStalling(f.Reason) }) {
 			reason = v1alpha1.ReasonPluginsStalled
 		}
 		p.conditions.set(v1alpha1.ConditionPluginsReady, metav1.ConditionFalse, reason,

@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"regexp"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,26 +15,12 @@ import (
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/pluginspec"
-	"github.com/plugdock/plugdock/internal/podinit"
-	"github.com/plugdock/plugdock/internal/source"
 )
 
 // maxMessage bounds text in status and events; an event takes 1,024 bytes.
 const maxMessage = 1000
 
-var (
-	// stallingReasons will not go away until somebody changes something.
-	stallingReasons = []string{
-		v1alpha1.ReasonPluginsStalled,
-		v1alpha1.ReasonPluginRejected, v1alpha1.ReasonPathNotFound, v1alpha1.ReasonSuspended,
-		v1alpha1.ReasonInvalidSpec, v1alpha1.ReasonNameTaken, v1alpha1.ReasonDataConflict, v1alpha1.ReasonResizeRefused,
-		v1alpha1.ReasonClaimDeleted, podinit.ReasonNotIsolated,
-		source.ReasonInvalidSource, source.ReasonHostNotAllowed, source.ReasonInvalidContent, source.ReasonTooLarge,
-	}
-	passingReasons = v1alpha1.PassingReasons
-
-	validReason = regexp.MustCompile(`^[A-Z][A-Za-z0-9]{0,63}$`)
-)
+var validReason = regexp.MustCompile(`^[A-Z][A-Za-z0-9]{0,63}$`)
 
 func boundedText(text string) string { return pluginspec.Printable(text, maxMessage) }
 
@@ -93,7 +78,7 @@ func (c conditions) summarize(err error, success string, parts ...string) {
 
 func (c conditions) notReady(status metav1.ConditionStatus, reason, message string) {
 	present, absent := v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled
-	if slices.Contains(stallingReasons, reason) {
+	if isStalling(reason) {
 		present, absent = absent, present
 	}
 	c.set(v1alpha1.ConditionReady, status, reason, message)
@@ -119,7 +104,7 @@ func (o *operator) finish(ctx context.Context, before, after client.Object, err 
 		}
 		announce()
 	}
-	if err != nil && asFailure(err).retry {
+	if needsRetry(err) {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{}, nil
@@ -133,7 +118,7 @@ func (o *operator) event(object client.Object, kind, reason, message string) {
 func (o *operator) announceReady(object client.Object, before, after []metav1.Condition) {
 	was, is := meta.FindStatusCondition(before, v1alpha1.ConditionReady), meta.FindStatusCondition(after, v1alpha1.ConditionReady)
 	switch {
-	case is == nil || (was != nil && was.Reason == is.Reason) || slices.Contains(passingReasons, is.Reason):
+	case is == nil || (was != nil && was.Reason == is.Reason) || isPassing(is.Reason):
 	case is.Status == metav1.ConditionTrue:
 		o.event(object, corev1.EventTypeNormal, is.Reason, is.Message)
 	default:
