@@ -5,6 +5,10 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+
+	"github.com/plugdock/plugdock/api/v1alpha1"
 )
 
 // pacedCatalog is a catalog on a clock of its own.
@@ -51,4 +55,15 @@ func TestBuildsOutOfTurnRunUpNoDebt(t *testing.T) {
 		due = nextBuild(due, now, 1000)
 	}
 	NewWithT(t).Expect(due.Sub(now)).To(Equal(2 * time.Second))
+}
+
+func TestAContainerThatHasEndedIsNotWorthWaitingFor(t *testing.T) {
+	for _, reason := range []string{"Error", "OOMKilled"} {
+		state := stoppedState(&corev1.Pod{}, corev1.ContainerStatus{State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{Reason: reason}}})
+		before, after := &v1alpha1.AgentPlugin{}, &v1alpha1.AgentPlugin{}
+		after.Status.Servers = []v1alpha1.ServerStatus{{Name: "memory", Reason: state.Reason}}
+		g := NewWithT(t)
+		g.Expect(progressOf(*after).Stuck).To(ConsistOf(ConsistOf("memory")), reason)
+		g.Expect(publicationChanged.Update(event.UpdateEvent{ObjectOld: before, ObjectNew: after})).To(BeTrue(), reason)
+	}
 }

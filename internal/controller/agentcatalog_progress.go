@@ -21,8 +21,8 @@ const maxSkippedMessage = 200
 // stuckReasons are faults of a plugin's pod. To a gateway they look like a pod that is still starting.
 var stuckReasons = []string{
 	v1alpha1.ReasonImagePullFailed, v1alpha1.ReasonConfigurationMissing, v1alpha1.ReasonPodNotCreated,
-	v1alpha1.ReasonContainerFailed, v1alpha1.ReasonDataConflict, v1alpha1.ReasonClaimNotBound,
-	podinit.ReasonNotIsolated, podinit.ReasonVolumeNotWritable, podinit.ReasonSetupFailed, v1alpha1.ReasonClaimNotBound,
+	v1alpha1.ReasonContainerFailed, v1alpha1.ReasonOutOfMemory, v1alpha1.ReasonDataConflict, v1alpha1.ReasonClaimNotBound,
+	podinit.ReasonNotIsolated, podinit.ReasonVolumeNotWritable, podinit.ReasonSetupFailed,
 }
 
 // progress tells a starting agent which of the catalog's plugins are worth waiting for.
