@@ -8,6 +8,7 @@ import (
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/pluginspec"
+	"github.com/plugdock/plugdock/internal/snapshot"
 	"github.com/plugdock/plugdock/internal/source"
 )
 
@@ -65,7 +66,10 @@ func (p *pluginPass) admit(outcome source.Outcome) error {
 func (p *pluginPass) sourceFailed(reason, message string) {
 	p.checked = true
 	if p.status.Digest != "" {
-		message += "; still serving " + p.status.LastAppliedRevision
+		// A stricter validationPolicy may reject the last good revision as well.
+		if result, err := p.loader.load(p.resource, snapshot.Digest(p.status.Digest)); err != nil || result.Plugin != nil {
+			message += "; still serving " + p.status.LastAppliedRevision
+		}
 	}
 	p.conditions.set(v1alpha1.ConditionSourceReady, metav1.ConditionFalse, reason, message)
 }

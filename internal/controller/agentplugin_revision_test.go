@@ -2,6 +2,7 @@ package controller_test
 
 import (
 	"os"
+	"strings"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -89,6 +90,16 @@ var _ = Describe("An AgentPlugin's revision", func() {
 
 		mended := plugin.Commit(content.under("notes"))
 		Expect(plugin.reconcile()).To(And(serving(mended), HaveField("Status.Diagnostics", BeEmpty())))
+	})
+
+	It("is not said to be served once a stricter policy rejects it", func() {
+		plugin.Commit(files{"notes/plugin.json": strings.Replace(content["plugin.json"], "{", `{"extensions": {"com.example": 1},`, 1)})
+		Expect(plugin.reconcile()).To(serving(plugin.head()))
+		plugin.edit(func(p *v1alpha1.AgentPlugin) { p.Spec.ValidationPolicy = v1alpha1.ValidationStrict })
+
+		status := plugin.await(haveCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonPluginRejected)).Status
+		Expect(status.Skills).To(BeEmpty())
+		Expect(status.Conditions).NotTo(ContainElement(HaveField("Message", ContainSubstring("still serving"))))
 	})
 
 	It("serves on while its Secret is missing, and recovers when it appears", func() {
