@@ -15,6 +15,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -78,6 +79,15 @@ func setupCatalogs(mgr ctrl.Manager, op *operator) error {
 		Complete(r)
 }
 
+// catalogPass is one reconcile of one AgentCatalog.
+type catalogPass struct {
+	*catalogReconciler
+
+	resource   *v1alpha1.AgentCatalog
+	key        types.NamespacedName
+	conditions conditions
+}
+
 // Reconcile owns every condition of an AgentCatalog.
 func (r *catalogReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	resource := &v1alpha1.AgentCatalog{}
@@ -92,56 +102,78 @@ func (r *catalogReconciler) Reconcile(ctx context.Context, request ctrl.Request)
 	}
 
 	before := resource.DeepCopy()
-	conditions := conditions{list: &resource.Status.Conditions, generation: resource.Generation}
-	input, err := r.input(ctx, resource)
-	var leftOut []string
-	if err == nil {
-		leftOut, err = r.publish(ctx, resource, input, conditions)
+	pass := &catalogPass{
+		catalogReconciler: r,
+		resource:          resource,
+		key:               request.NamespacedName,
+		conditions:        conditions{list: &resource.Status.Conditions, generation: resource.Generation},
 	}
-	if err == nil {
-		err = r.observeGateway(ctx, resource, input.StatusToken, conditions)
-	}
-	if _, invalid := metav1.LabelSelectorAsSelector(&resource.Spec.Selector); err == nil && invalid != nil {
-		err = failure(v1alpha1.ReasonInvalidSpec, "spec.selector: %v", invalid)
-	}
-	if err == nil && len(leftOut) > 0 {
-		err = failure(v1alpha1.ReasonTooLarge, "The gateway's routes have no room for %s; divide the plugins between catalogs with spec.selector. Left out: %s",
-			plural(len(leftOut), "plugin"), strings.Join(leftOut, ", "))
-	}
+	err = pass.run(ctx)
 	resource.Status.ObservedGeneration = resource.Generation
-	conditions.summarize(err, "Serving "+workload.GatewayURL(resource), v1alpha1.ConditionGatewayReady)
+	pass.conditions.summarize(err, "Serving "+workload.GatewayURL(resource), v1alpha1.ConditionGatewayReady)
 	return r.finish(ctx, before, resource, err, func() { r.announceReady(resource, before.Status.Conditions, resource.Status.Conditions) })
 }
 
-func (r *catalogReconciler) input(ctx context.Context, resource *v1alpha1.AgentCatalog) (catalog.Input, error) {
-	spec := &resource.Spec
+func (p *catalogPass) run(ctx context.Context) error {
+	// A mistake in the selector is reported last, so that it holds up no token, rule or credential.
+	selector, mistake := metav1.LabelSelectorAsSelector(&p.resource.Spec.Selector)
+	input, err := p.gather(ctx, selector)
+	if err != nil {
+		return err
+	}
+	leftOut, err := p.publish(ctx, input)
+	if err != nil {
+		return err
+	}
+	if err := p.observeGateway(ctx, input.StatusToken); err != nil {
+		return err
+	}
+	switch {
+	case mistake != nil:
+		return failure(v1alpha1.ReasonInvalidSpec, "spec.selector: %v", mistake)
+	case len(leftOut) > 0:
+		return failure(v1alpha1.ReasonTooLarge, "The gateway's routes have no room for %s; divide the plugins between catalogs with spec.selector. Left out: %s",
+			plural(len(leftOut), "plugin"), strings.Join(leftOut, ", "))
+	}
+	return nil
+}
+
+// gather returns all that the catalog is built from. With no selector, its members stay as they are.
+func (p *catalogPass) gather(ctx context.Context, selector labels.Selector) (catalog.Input, error) {
+	spec := &p.resource.Spec
 	input := catalog.Input{
-		Name: resource.Name, Endpoint: workload.GatewayURL(resource), SnapshotURL: r.workloads.Manager.SnapshotURL(),
+		Name: p.resource.Name, Endpoint: workload.GatewayURL(p.resource), SnapshotURL: p.workloads.Manager.SnapshotURL(),
 		OwnSkills: spec.OwnSkills,
 		Tools:     catalog.ToolPolicy{Allow: spec.Tools.Allow, Deny: spec.Tools.Deny, MaxNameLength: int(spec.Tools.MaxNameLength)},
 	}
-	previous, err := r.published(ctx, resource)
+	previous, err := p.published(ctx)
 	if err != nil {
 		return input, err
 	}
-	if input.Token, err = r.token(ctx, resource, workload.CatalogName(resource.Name), workload.KeyToken); err != nil {
+	if input.Token, err = p.token(ctx, p.resource, workload.CatalogName(p.resource.Name), workload.KeyToken); err != nil {
 		return input, err
 	}
-	if input.StatusToken, err = r.token(ctx, resource, workload.RoutesName(resource.Name), workload.KeyStatusToken); err != nil {
-		return input, err
-	}
-	// First, so that a plugin that arrives in between is in both lists rather than in neither.
-	if input.Progress, err = r.progress(ctx, resource); err != nil {
+	if input.StatusToken, err = p.token(ctx, p.resource, workload.RoutesName(p.resource.Name), workload.KeyStatusToken); err != nil {
 		return input, err
 	}
 	grace := cmp.Or(spec.TokenGracePeriod, &metav1.Duration{Duration: defaultTokenGrace}).Duration
 	input.RetiredTokens = catalog.Retire(previous, input.Token, grace, time.Now())
-	input.Plugins, err = r.selectedPlugins(ctx, resource, previous.Plugins)
+
+	known := make(map[string]catalog.Plugin, len(previous.Plugins))
+	for _, plugin := range previous.Plugins {
+		known[plugin.ID] = plugin
+	}
+	members, err := p.members(ctx, selector, known)
+	if err != nil {
+		return input, err
+	}
+	input.Progress = progressOf(members...)
+	input.Plugins, err = p.servedPlugins(ctx, members, known)
 	return input, err
 }
 
 // publish returns the ids of the plugins for which there was no room.
-func (r *catalogReconciler) publish(ctx context.Context, resource *v1alpha1.AgentCatalog, input catalog.Input, conditions conditions) ([]string, error) {
+func (p *catalogPass) publish(ctx context.Context, input catalog.Input) ([]string, error) {
 	output, err := catalog.Build(input)
 	if err != nil {
 		return nil, fmt.Errorf("build the catalog: %w", err)
@@ -150,81 +182,80 @@ func (r *catalogReconciler) publish(ctx context.Context, resource *v1alpha1.Agen
 	for _, plugin := range input.Plugins {
 		members[plugin.ID] = output.Diagnostics[plugin.ID]
 	}
-	r.views.setMembers(client.ObjectKeyFromObject(resource), members)
+	p.views.setMembers(p.key, members)
 
-	account, role, binding := workload.GatewayAccess(resource)
+	account, role, binding := workload.GatewayAccess(p.resource)
 	// The routes go after the ConfigMap, since a plugin is Ready once the gateway
 	// has its route, and before the token, which no agent may have ahead of the gateway.
-	if err := r.applyOwned(ctx, resource,
-		workload.CatalogConfigMap(resource, output.ConfigMap),
-		workload.RoutesSecret(resource, output.Gateway, input.StatusToken),
-		workload.TokenSecret(resource, input.Token),
+	if err := p.applyOwned(ctx, p.resource,
+		workload.CatalogConfigMap(p.resource, output.ConfigMap),
+		workload.RoutesSecret(p.resource, output.Gateway, input.StatusToken),
+		workload.TokenSecret(p.resource, input.Token),
 		account, role, binding,
-		workload.GatewayService(resource),
+		workload.GatewayService(p.resource),
 	); err != nil {
 		return nil, err
 	}
 	var live corev1.ServiceAccount
-	if _, err := r.find(ctx, client.ObjectKeyFromObject(account), &live); err != nil {
+	if _, err := p.find(ctx, client.ObjectKeyFromObject(account), &live); err != nil {
 		return nil, err
 	}
-	if err := r.applyOwned(ctx, resource, r.workloads.GatewayDeployment(resource, live.UID)); err != nil {
+	if err := p.applyOwned(ctx, p.resource, p.workloads.GatewayDeployment(p.resource, live.UID)); err != nil {
 		return nil, err
 	}
-	status := &resource.Status
+	status := &p.resource.Status
 	status.Endpoint = input.Endpoint
 	status.PluginCount, status.SkillCount, status.ServerCount = count(len(input.Plugins)-len(output.LeftOut)), count(output.Skills), count(output.Servers)
 	if output.Truncated {
-		conditions.set(v1alpha1.ConditionTruncated, metav1.ConditionTrue, v1alpha1.ReasonTooLarge,
+		p.conditions.set(v1alpha1.ConditionTruncated, metav1.ConditionTrue, v1alpha1.ReasonTooLarge,
 			"The ConfigMap has shed detail to stay under 1 MiB; the whole catalog is at "+input.Endpoint+catalog.PathCatalog)
 	} else {
-		conditions.set(v1alpha1.ConditionTruncated, metav1.ConditionFalse, v1alpha1.ReasonComplete, "")
+		p.conditions.set(v1alpha1.ConditionTruncated, metav1.ConditionFalse, v1alpha1.ReasonComplete, "")
 	}
 	return output.LeftOut, nil
 }
 
 // observeGateway asks through the Service, as agents do.
-func (r *catalogReconciler) observeGateway(ctx context.Context, resource *v1alpha1.AgentCatalog, token string, conditions conditions) error {
-	key := client.ObjectKeyFromObject(resource)
-	name := client.ObjectKey{Namespace: resource.Namespace, Name: workload.CatalogName(resource.Name)}
+func (p *catalogPass) observeGateway(ctx context.Context, token string) error {
+	name := client.ObjectKey{Namespace: p.resource.Namespace, Name: workload.CatalogName(p.resource.Name)}
 	var deployment appsv1.Deployment
 	var service corev1.Service
 	for _, object := range []client.Object{&deployment, &service} {
-		if err := r.Get(ctx, name, object); client.IgnoreNotFound(err) != nil {
+		if err := p.Get(ctx, name, object); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 	}
 
 	if deployment.Status.AvailableReplicas == 0 || service.Spec.ClusterIP == "" {
-		r.gateways.Follow(key)
-		r.views.setGateway(key, health.Observation{Known: true})
-		state, err := r.gatewayPodState(ctx, resource, name)
+		p.gateways.Follow(p.key)
+		p.views.setGateway(p.key, health.Observation{Known: true})
+		state, err := p.gatewayPodState(ctx, name)
 		if err == nil {
-			conditions.set(v1alpha1.ConditionGatewayReady, metav1.ConditionFalse, state.Reason, "Gateway: "+state.Message)
+			p.conditions.set(v1alpha1.ConditionGatewayReady, metav1.ConditionFalse, state.Reason, "Gateway: "+state.Message)
 		}
 		return err
 	}
 
 	target := health.Target{URL: "http://" + net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(workload.GatewayAdminPort)), Token: token}
-	switch observation := r.gateways.Follow(key, target)[target]; {
+	switch observation := p.gateways.Follow(p.key, target)[target]; {
 	case observation.Reachable:
-		conditions.set(v1alpha1.ConditionGatewayReady, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "The gateway answers")
+		p.conditions.set(v1alpha1.ConditionGatewayReady, metav1.ConditionTrue, v1alpha1.ReasonSucceeded, "The gateway answers")
 	case observation.Known:
-		conditions.set(v1alpha1.ConditionGatewayReady, metav1.ConditionFalse, v1alpha1.ReasonGatewayUnavailable,
+		p.conditions.set(v1alpha1.ConditionGatewayReady, metav1.ConditionFalse, v1alpha1.ReasonGatewayUnavailable,
 			fmt.Sprintf("The manager cannot reach port %d of Service %s; a NetworkPolicy may be in the way", workload.GatewayAdminPort, name.Name))
-	case conditions.current(v1alpha1.ConditionGatewayReady) == nil:
-		conditions.set(v1alpha1.ConditionGatewayReady, metav1.ConditionUnknown, v1alpha1.ReasonProgressing, "Waiting for the gateway")
+	case p.conditions.current(v1alpha1.ConditionGatewayReady) == nil:
+		p.conditions.set(v1alpha1.ConditionGatewayReady, metav1.ConditionUnknown, v1alpha1.ReasonProgressing, "Waiting for the gateway")
 	}
 	return nil
 }
 
-func (r *catalogReconciler) gatewayPodState(ctx context.Context, resource *v1alpha1.AgentCatalog, deployment client.ObjectKey) (serverState, error) {
-	pod, err := r.currentPod(ctx, workload.ComponentGateway, resource, "")
+func (p *catalogPass) gatewayPodState(ctx context.Context, deployment client.ObjectKey) (serverState, error) {
+	pod, err := p.currentPod(ctx, workload.ComponentGateway, p.resource, "")
 	switch {
 	case err != nil:
 		return nil, err
 	case pod == nil:
-		return r.missingPodState(ctx, deployment)
+		return p.missingPodState(ctx, deployment)
 	case len(pod.Status.ContainerStatuses) == 0:
 		return schedulingState(pod), nil
 	}

@@ -21,39 +21,35 @@ import (
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
-// selectedPlugins returns the served revision of each plugin that the catalog selects.
-func (r *catalogReconciler) selectedPlugins(ctx context.Context, resource *v1alpha1.AgentCatalog, previous []catalog.Plugin) ([]catalog.Plugin, error) {
-	selector, err := metav1.LabelSelectorAsSelector(&resource.Spec.Selector)
-	// A mistake in the selector keeps the members as they are, and holds up no token, rule or credential.
-	frozen := err != nil
-	if frozen {
-		selector = labels.Everything()
-	}
+// members returns the plugins that selector picks, or with no selector the known ones. They must not be changed.
+func (p *catalogPass) members(ctx context.Context, selector labels.Selector, known map[string]catalog.Plugin) ([]v1alpha1.AgentPlugin, error) {
 	var list v1alpha1.AgentPluginList
-	if err := r.List(ctx, &list, client.InNamespace(resource.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
+	err := p.List(ctx, &list, client.InNamespace(p.resource.Namespace), client.UnsafeDisableDeepCopy)
+	return slices.DeleteFunc(list.Items, func(plugin v1alpha1.AgentPlugin) bool {
+		if selector == nil {
+			return known[plugin.Name].ID == ""
+		}
+		return !selector.Matches(labels.Set(plugin.Labels))
+	}), err
+}
 
-	known := make(map[string]catalog.Plugin, len(previous))
-	for _, plugin := range previous {
-		known[plugin.ID] = plugin
-	}
-	key := client.ObjectKeyFromObject(resource)
+// servedPlugins returns the served revision of each member that has one.
+func (p *catalogPass) servedPlugins(ctx context.Context, members []v1alpha1.AgentPlugin, known map[string]catalog.Plugin) ([]catalog.Plugin, error) {
 	var plugins []catalog.Plugin
-	for i := range list.Items {
-		item := &list.Items[i]
-		if frozen && known[item.Name].ID == "" || item.Status.Digest == "" || !item.DeletionTimestamp.IsZero() {
+	for i := range members {
+		item := &members[i]
+		if item.Status.Digest == "" || !item.DeletionTimestamp.IsZero() {
 			continue
 		}
-		plugin, err := r.publishedPlugin(ctx, item)
+		plugin, err := p.publishedPlugin(ctx, item)
 		// While a lost store is refilled, the catalog keeps what it had.
 		if errors.Is(err, fs.ErrNotExist) {
-			r.catalogs.wakeAfter(key, 2*time.Second)
-			plugin, err = r.keptPlugin(ctx, item, known[item.Name])
+			p.catalogs.wakeAfter(p.key, 2*time.Second)
+			plugin, err = p.keptPlugin(ctx, item, known[item.Name])
 		}
 		// Users' Services are not watched.
 		if workload.SelectsPods(item) && slices.ContainsFunc(plugin.Servers, func(s catalog.Server) bool { return s.Type != pluginspec.Stdio }) {
-			r.catalogs.wakeAfter(key, 30*time.Second)
+			p.catalogs.wakeAfter(p.key, 30*time.Second)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("plugin %q: %w", item.Name, err)
@@ -131,10 +127,10 @@ func (r *catalogReconciler) routes(ctx context.Context, resource *v1alpha1.Agent
 }
 
 // published returns what the gateway was last told, which is nothing for a catalog that is new or made anew.
-func (r *catalogReconciler) published(ctx context.Context, resource *v1alpha1.AgentCatalog) (catalog.Input, error) {
+func (p *catalogPass) published(ctx context.Context) (catalog.Input, error) {
 	var secret corev1.Secret
-	_, err := r.find(ctx, client.ObjectKey{Namespace: resource.Namespace, Name: workload.RoutesName(resource.Name)}, &secret)
-	if err != nil || !metav1.IsControlledBy(&secret, resource) {
+	_, err := p.find(ctx, client.ObjectKey{Namespace: p.resource.Namespace, Name: workload.RoutesName(p.resource.Name)}, &secret)
+	if err != nil || !metav1.IsControlledBy(&secret, p.resource) {
 		return catalog.Input{}, err
 	}
 	config, err := catalog.Decode(secret.Data[catalog.KeyConfig])

@@ -1,13 +1,10 @@
 package controller
 
 import (
-	"context"
 	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/catalog"
@@ -25,17 +22,7 @@ var stuckReasons = []string{
 	podinit.ReasonNotIsolated, podinit.ReasonVolumeNotWritable, podinit.ReasonSetupFailed,
 }
 
-// progress tells a starting agent which of the catalog's plugins are worth waiting for.
-func (r *catalogReconciler) progress(ctx context.Context, resource *v1alpha1.AgentCatalog) (catalog.Progress, error) {
-	selector, err := metav1.LabelSelectorAsSelector(&resource.Spec.Selector)
-	if err != nil {
-		return catalog.Progress{}, nil //nolint:nilerr // Reconcile reports it, once the rest is published
-	}
-	var list v1alpha1.AgentPluginList
-	err = r.List(ctx, &list, client.InNamespace(resource.Namespace), client.MatchingLabelsSelector{Selector: selector}, client.UnsafeDisableDeepCopy)
-	return progressOf(list.Items...), err
-}
-
+// progressOf tells a starting agent which of a catalog's plugins are worth waiting for.
 func progressOf(plugins ...v1alpha1.AgentPlugin) catalog.Progress {
 	progress := catalog.Progress{Stuck: map[string][]string{}, Skipped: map[string]string{}}
 	for _, plugin := range plugins {
