@@ -249,7 +249,7 @@ func (p *catalogPass) observeGateway(ctx context.Context, token string) error {
 	return nil
 }
 
-func (p *catalogPass) gatewayPodState(ctx context.Context, deployment client.ObjectKey) (serverState, error) {
+func (p *catalogPass) gatewayPodState(ctx context.Context, deployment client.ObjectKey) (*health.Server, error) {
 	pod, err := p.currentPod(ctx, workload.ComponentGateway, p.resource, "")
 	switch {
 	case err != nil:

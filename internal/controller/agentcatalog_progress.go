@@ -12,9 +12,6 @@ import (
 	"github.com/plugdock/plugdock/internal/podinit"
 )
 
-// maxSkippedMessage keeps the routes small.
-const maxSkippedMessage = 200
-
 // stuckReasons are faults of a plugin's pod. To a gateway they look like a pod that is still starting.
 var stuckReasons = []string{
 	v1alpha1.ReasonImagePullFailed, v1alpha1.ReasonConfigurationMissing, v1alpha1.ReasonPodNotCreated,
@@ -48,7 +45,7 @@ func skippedServer(plugin *v1alpha1.AgentPlugin) string {
 		component := pluginspec.Component(d.Component)
 		if d.Severity == string(pluginspec.Error) &&
 			(component == pluginspec.ComponentMCP || component == pluginspec.ComponentServer && !plugin.Spec.Server(d.Name).Disabled) {
-			return pluginspec.Printable(d.Message, maxSkippedMessage)
+			return pluginspec.Printable(d.Message, maxRouteMessage)
 		}
 	}
 	return ""

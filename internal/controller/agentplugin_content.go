@@ -11,18 +11,16 @@ import (
 	"github.com/plugdock/plugdock/internal/pluginspec"
 )
 
-const maxManifestValue = 256
-
 // reportContent says what the served revision holds, and what is wrong with it.
 func (p *pluginPass) reportContent(running *runningServers, catalogs []pluginView) {
 	p.status.Manifest, p.status.Skills, p.status.SkillCount = nil, nil, nil
 	if plugin := p.served.Plugin; plugin != nil {
 		p.status.Manifest = &v1alpha1.Manifest{
 			Name:        plugin.Manifest.Name,
-			Version:     pluginspec.Printable(plugin.Manifest.Version, maxManifestValue),
+			Version:     boundedName(plugin.Manifest.Version),
 			Description: boundedText(plugin.Manifest.Description),
-			Homepage:    pluginspec.Printable(plugin.Manifest.Homepage, maxManifestValue),
-			License:     pluginspec.Printable(plugin.Manifest.License, maxManifestValue),
+			Homepage:    boundedName(plugin.Manifest.Homepage),
+			License:     boundedName(plugin.Manifest.License),
 		}
 		p.status.SkillCount = count(len(plugin.Skills))
 		for _, skill := range plugin.Skills[:min(len(plugin.Skills), v1alpha1.MaxStatusSkills)] {
@@ -59,11 +57,11 @@ func (p *pluginPass) reportDiagnostics(all []pluginspec.Diagnostic) {
 		return repeated
 	})
 	kept, omitted := pluginspec.Bound(all, v1alpha1.MaxStatusDiagnostics)
-	p.status.Diagnostics, p.status.OmittedDiagnostics = nil, *count(omitted)
+	p.status.Diagnostics, p.status.OmittedDiagnostics = nil, int32(omitted)
 	for _, d := range kept {
 		p.status.Diagnostics = append(p.status.Diagnostics, v1alpha1.Diagnostic{
 			Severity: string(d.Severity), Code: string(d.Code), Component: string(d.Component),
-			Name: d.Name, Path: d.Path, Line: *count(d.Line), Message: d.Message,
+			Name: d.Name, Path: d.Path, Line: int32(d.Line), Message: d.Message,
 		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -202,17 +203,10 @@ func (p *pluginPass) successMessage() string {
 func (p *pluginPass) announce(before *v1alpha1.AgentPluginStatus) {
 	if p.status.Digest != before.Digest && p.status.Digest != "" {
 		p.event(p.resource, corev1.EventTypeNormal, v1alpha1.ReasonNewRevision, fmt.Sprintf("Loaded %s: %s, %s",
-			p.status.LastAppliedRevision, plural(int(*p.status.SkillCount), "skill"), plural(len(p.status.Servers), "server")))
+			p.status.LastAppliedRevision, plural(int(ptr.Deref(p.status.SkillCount, 0)), "skill"), plural(len(p.status.Servers), "server")))
 		if degraded := p.conditions.current(v1alpha1.ConditionDegraded); p.conditions.isTrue(v1alpha1.ConditionDegraded) {
 			p.event(p.resource, corev1.EventTypeWarning, degraded.Reason, degraded.Message)
 		}
 	}
 	p.announceReady(p.resource, before.Conditions, p.status.Conditions)
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

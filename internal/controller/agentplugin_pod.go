@@ -25,10 +25,10 @@ import (
 const bindingTime = 30 * time.Second
 
 // observePod returns the state of each of running.servers: what Kubernetes
-// says until a container runs, and from then on what its bridge says.
-func (p *pluginPass) observePod(ctx context.Context, running *runningServers) ([]serverState, error) {
-	all := func(state serverState) []serverState {
-		return slices.Repeat([]serverState{state}, len(running.servers))
+// says until a container runs, and from then on what its bridge says, which is nil until it is heard.
+func (p *pluginPass) observePod(ctx context.Context, running *runningServers) ([]*health.Server, error) {
+	all := func(state *health.Server) []*health.Server {
+		return slices.Repeat([]*health.Server{state}, len(running.servers))
 	}
 	var pod *corev1.Pod
 	if len(running.servers) > 0 && running.blocked == nil {
@@ -56,7 +56,7 @@ func (p *pluginPass) observePod(ctx context.Context, running *runningServers) ([
 	if status := containerStatus(pod.Status.InitContainerStatuses, workload.InitContainer); !anyStarted(pod) && !ptr.Deref(status.Started, false) {
 		return all(initState(pod, status, init)), nil
 	}
-	var states []serverState
+	var states []*health.Server
 	for _, server := range running.servers {
 		states = append(states, bridgeState(pod, server, observations[server.Container]))
 	}
@@ -85,7 +85,7 @@ func (p *pluginPass) followPod(pod *corev1.Pod, running *runningServers) map[str
 	return observations
 }
 
-func named(entries []health.Server, name string) serverState {
+func named(entries []health.Server, name string) *health.Server {
 	if i := slices.IndexFunc(entries, func(s health.Server) bool { return s.Name == name }); i >= 0 {
 		return &entries[i]
 	}
@@ -107,7 +107,7 @@ func (p *pluginPass) reportCheck(kind, success string, pod *corev1.Pod, entry *h
 }
 
 // unplacedState explains why the pod is on no node.
-func (p *pluginPass) unplacedState(ctx context.Context, pod *corev1.Pod) (serverState, error) {
+func (p *pluginPass) unplacedState(ctx context.Context, pod *corev1.Pod) (*health.Server, error) {
 	if pod == nil {
 		return p.missingPodState(ctx, workloadKey(p.resource))
 	}
@@ -139,14 +139,14 @@ func (p *pluginPass) unplacedState(ctx context.Context, pod *corev1.Pod) (server
 }
 
 // initState explains what the init container waits for.
-func initState(pod *corev1.Pod, status corev1.ContainerStatus, observation health.Observation) serverState {
+func initState(pod *corev1.Pod, status corev1.ContainerStatus, observation health.Observation) *health.Server {
 	if status.State.Running == nil {
 		return stoppedState(pod, status)
 	}
 	return cmp.Or(named(observation.Report.Servers, podinit.CheckStart), startingState())
 }
 
-func bridgeState(pod *corev1.Pod, server workload.StdioServer, observation health.Observation) serverState {
+func bridgeState(pod *corev1.Pod, server workload.StdioServer, observation health.Observation) *health.Server {
 	switch status := containerStatus(pod.Status.ContainerStatuses, server.Container); {
 	case status.State.Running == nil || pod.Status.PodIP == "":
 		return stoppedState(pod, status)

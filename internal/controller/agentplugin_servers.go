@@ -9,21 +9,15 @@ import (
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/health"
-	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
-const maxServerName = 256
-
-// serverState is a server's health, or nil while nothing has been heard of it.
-type serverState = *health.Server
-
-func notReady(reason, format string, args ...any) serverState {
+func notReady(reason, format string, args ...any) *health.Server {
 	return &health.Server{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// reportServers says which servers answer. A server of which nothing has been
-// heard yet keeps its entry, so that a restart of the manager changes no status.
+// reportServers says which servers answer. A server of which nothing has been heard
+// yet has a nil state and keeps its entry, so that a restart of the manager changes no status.
 func (p *pluginPass) reportServers(ctx context.Context, running *runningServers, catalogs []pluginView) error {
 	stdio, err := p.observePod(ctx, running)
 	if err != nil {
@@ -32,10 +26,10 @@ func (p *pluginPass) reportServers(ctx context.Context, running *runningServers,
 
 	var servers []v1alpha1.ServerStatus
 	for _, server := range p.servedServers() {
-		entry := v1alpha1.ServerStatus{Name: pluginspec.Printable(server.Name, maxServerName), Type: string(server.Type)}
+		entry := v1alpha1.ServerStatus{Name: boundedName(server.Name), Type: string(server.Type)}
 		previous := p.previousEntry(entry.Name)
 
-		var state serverState
+		var state *health.Server
 		switch i := slices.IndexFunc(running.servers, func(s workload.StdioServer) bool { return s.Name == server.Name }); {
 		case p.resource.Spec.Server(server.Name).Disabled:
 			state = notReady(v1alpha1.ReasonDisabled, "Disabled in spec.servers")
@@ -51,7 +45,7 @@ func (p *pluginPass) reportServers(ctx context.Context, running *runningServers,
 		if state == nil {
 			entry.Ready, entry.Reason, entry.Message, entry.ToolCount = previous.Ready, previous.Reason, previous.Message, previous.ToolCount
 		} else if entry.Ready = state.Ready; state.Ready {
-			entry.ToolCount = *count(state.ToolCount)
+			entry.ToolCount = int32(state.ToolCount)
 		} else {
 			entry.Reason, entry.Message = boundedReason(state.Reason), boundedText(state.Message)
 		}
@@ -73,7 +67,7 @@ func (p *pluginPass) previousEntry(name string) v1alpha1.ServerStatus {
 
 // throughGateways holds back a server that has just become ready until every
 // gateway lists its tools: an agent that came earlier would find none.
-func throughGateways(name string, bridge serverState, catalogs []pluginView) serverState {
+func throughGateways(name string, bridge *health.Server, catalogs []pluginView) *health.Server {
 	for _, catalog := range catalogs {
 		if seen := named(catalog.servers, name); seen == nil || !seen.Ready || seen.Instance != bridge.Instance {
 			return notReady(v1alpha1.ReasonProgressing, "%s", catalog.waitingMessage())
@@ -83,11 +77,11 @@ func throughGateways(name string, bridge serverState, catalogs []pluginView) ser
 }
 
 // remoteState is the worst that a gateway with the current revision reports.
-func remoteState(name, revision string, catalogs []pluginView, published bool) serverState {
+func remoteState(name, revision string, catalogs []pluginView, published bool) *health.Server {
 	if len(catalogs) == 0 {
 		return notReady(v1alpha1.ReasonNotSelected, "No AgentCatalog selects this plugin, so no gateway connects to the server")
 	}
-	var state serverState
+	var state *health.Server
 	for _, catalog := range catalogs {
 		if seen := named(catalog.servers, name); seen != nil && catalog.revision == revision && (state == nil || state.Ready) {
 			state = seen

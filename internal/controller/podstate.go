@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
@@ -44,10 +45,12 @@ func (o *operator) currentPod(ctx context.Context, component string, owner clien
 	return current, err
 }
 
-func startingState() serverState { return notReady(v1alpha1.ReasonProgressing, "The pod is starting") }
+func startingState() *health.Server {
+	return notReady(v1alpha1.ReasonProgressing, "The pod is starting")
+}
 
 // missingPodState explains a Deployment without a pod: a quota or a policy may have refused it.
-func (o *operator) missingPodState(ctx context.Context, key client.ObjectKey) (serverState, error) {
+func (o *operator) missingPodState(ctx context.Context, key client.ObjectKey) (*health.Server, error) {
 	var deployment appsv1.Deployment
 	if err := o.Get(ctx, key, &deployment); client.IgnoreNotFound(err) != nil {
 		return nil, err
@@ -60,7 +63,7 @@ func (o *operator) missingPodState(ctx context.Context, key client.ObjectKey) (s
 	return startingState(), nil
 }
 
-func schedulingState(pod *corev1.Pod) serverState {
+func schedulingState(pod *corev1.Pod) *health.Server {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
 			return notReady(v1alpha1.ReasonUnschedulable, "The pod cannot be scheduled: %s", condition.Message)
@@ -82,7 +85,7 @@ func anyStarted(pod *corev1.Pod) bool {
 
 // stoppedState explains a container that is not running. It leaves out the
 // container's termination message, in which nobody has masked secrets.
-func stoppedState(pod *corev1.Pod, status corev1.ContainerStatus) serverState {
+func stoppedState(pod *corev1.Pod, status corev1.ContainerStatus) *health.Server {
 	waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{})
 	ended := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 	switch {

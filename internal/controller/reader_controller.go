@@ -23,6 +23,7 @@ import (
 	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/source"
 	"github.com/plugdock/plugdock/internal/workload"
 )
@@ -236,7 +237,7 @@ func (r readerReconciler) holdingNode(ctx context.Context, claim *corev1.Persist
 
 // explainAbsence returns nil for a reader that is merely starting.
 func (r readerReconciler) explainAbsence(ctx context.Context, claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) error {
-	var state serverState
+	var state *health.Server
 	switch {
 	case claim.Status.Phase != corev1.ClaimBound:
 		return failure(v1alpha1.ReasonClaimNotBound, "Claim %q is not bound to a volume; see: kubectl -n %s describe pvc %[1]s", claim.Name, claim.Namespace)

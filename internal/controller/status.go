@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"regexp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,23 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
-	"github.com/plugdock/plugdock/internal/pluginspec"
 )
-
-// maxMessage bounds text in status and events; an event takes 1,024 bytes.
-const maxMessage = 1000
-
-var validReason = regexp.MustCompile(`^[A-Z][A-Za-z0-9]{0,63}$`)
-
-func boundedText(text string) string { return pluginspec.Printable(text, maxMessage) }
-
-// boundedReason guards against a reason from a plugin's pod that the API server would refuse.
-func boundedReason(reason string) string {
-	if validReason.MatchString(reason) {
-		return reason
-	}
-	return "NotReady"
-}
 
 // conditions edits the conditions of one generation of a resource.
 type conditions struct {
