@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -180,29 +179,4 @@ func (r *catalogReconciler) storedLogin(ctx context.Context, plugin *v1alpha1.Ag
 			grant.Origin, origin, secret.Name)
 	}
 	return catalog.Login{AccessToken: grant.AccessToken, Problem: grant.Problem}, nil
-}
-
-// unsettledDiagnostics returns the served revision's, less the warnings that spec.servers has answered, and with one
-// for each server whose settings are for the other kind.
-func (p *pluginPass) unsettledDiagnostics() []pluginspec.Diagnostic {
-	diagnostics := slices.DeleteFunc(slices.Clone(p.served.Diagnostics), func(d pluginspec.Diagnostic) bool {
-		return d.Code == pluginspec.CodeLoopbackURL && p.resource.Spec.Server(d.Name).URL != ""
-	})
-	for _, server := range p.servedServers() {
-		settings := p.resource.Spec.Server(server.Name)
-		var message string
-		switch stdio := server.Type == pluginspec.Stdio; {
-		case stdio && settings.RemoteSettings != v1alpha1.RemoteSettings{}:
-			message = "it is a stdio server, so url and auth in spec.servers have no effect; give it credentials with env or envFrom"
-		case !stdio && !equality.Semantic.DeepEqual(settings.StdioSettings, v1alpha1.StdioSettings{}):
-			message = "it is a remote server, so of spec.servers only url, auth and disabled have an effect; give it credentials with auth"
-		default:
-			continue
-		}
-		diagnostics = append(diagnostics, pluginspec.Diagnostic{
-			Severity: pluginspec.Warning, Code: pluginspec.CodeSettingIgnored, Component: pluginspec.ComponentServer,
-			Name: server.Name, Path: "mcp.json", Message: message,
-		})
-	}
-	return diagnostics
 }

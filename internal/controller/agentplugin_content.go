@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
@@ -91,6 +92,13 @@ func (p *pluginPass) catalogDiagnostics(catalogs []pluginView) []pluginspec.Diag
 	return diagnostics
 }
 
+// unsettledDiagnostics returns the served revision's, less the warnings that spec.servers has answered.
+func (p *pluginPass) unsettledDiagnostics() []pluginspec.Diagnostic {
+	return slices.DeleteFunc(slices.Clone(p.served.Diagnostics), func(d pluginspec.Diagnostic) bool {
+		return d.Code == pluginspec.CodeLoopbackURL && p.resource.Spec.Server(d.Name).URL != ""
+	})
+}
+
 // settingsDiagnostics finds where the AgentPlugin and the plugin do not fit together.
 func (p *pluginPass) settingsDiagnostics(running *runningServers) []pluginspec.Diagnostic {
 	if p.served.Plugin == nil {
@@ -101,6 +109,16 @@ func (p *pluginPass) settingsDiagnostics(running *runningServers) []pluginspec.D
 		diagnostics = append(diagnostics, pluginspec.Diagnostic{
 			Severity: pluginspec.Warning, Code: code, Component: pluginspec.ComponentServer, Name: server, Path: "mcp.json", Message: message,
 		})
+	}
+	for _, server := range p.servedServers() {
+		switch settings, stdio := p.resource.Spec.Server(server.Name), server.Type == pluginspec.Stdio; {
+		case stdio && settings.RemoteSettings != v1alpha1.RemoteSettings{}:
+			warn(pluginspec.CodeSettingIgnored, server.Name,
+				"it is a stdio server, so url and auth in spec.servers have no effect; give it credentials with env or envFrom")
+		case !stdio && !equality.Semantic.DeepEqual(settings.StdioSettings, v1alpha1.StdioSettings{}):
+			warn(pluginspec.CodeSettingIgnored, server.Name,
+				"it is a remote server, so of spec.servers only url, auth and disabled have an effect; give it credentials with auth")
+		}
 	}
 	for _, settings := range p.resource.Spec.Servers {
 		if !slices.ContainsFunc(p.servedServers(), func(server pluginspec.Server) bool { return server.Name == settings.Name }) {

@@ -140,7 +140,7 @@ func (r *pluginReconciler) Reconcile(ctx context.Context, request ctrl.Request) 
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if err := r.syncFinalizer(ctx, plugin); err != nil {
+	if err := r.setFinalizer(ctx, plugin, deletesData(plugin)); err != nil {
 		return ctrl.Result{}, err
 	}
 

@@ -110,8 +110,8 @@ func dataConflict(claim *corev1.PersistentVolumeClaim, source string) error {
 		claim.Name, recorded, claim.Namespace)
 }
 
-func (r *pluginReconciler) syncFinalizer(ctx context.Context, plugin *v1alpha1.AgentPlugin) error {
-	return r.setFinalizer(ctx, plugin, plugin.Spec.Storage.RetentionPolicy == v1alpha1.RetentionDelete)
+func deletesData(plugin *v1alpha1.AgentPlugin) bool {
+	return plugin.Spec.Storage.RetentionPolicy == v1alpha1.RetentionDelete
 }
 
 func (r *pluginReconciler) setFinalizer(ctx context.Context, plugin *v1alpha1.AgentPlugin, present bool) error {
@@ -132,7 +132,7 @@ func (r *pluginReconciler) finalize(ctx context.Context, plugin *v1alpha1.AgentP
 	if !controllerutil.ContainsFinalizer(plugin, finalizerDeleteData) {
 		return nil
 	}
-	if plugin.Spec.Storage.RetentionPolicy == v1alpha1.RetentionDelete {
+	if deletesData(plugin) {
 		if err := r.deleteClaim(ctx, plugin); err != nil {
 			return fmt.Errorf("delete the plugin's claim: %w", err)
 		}

@@ -46,9 +46,7 @@ func (p *pluginPass) runServers(ctx context.Context, catalogs []pluginView) (*ru
 	var err error
 	switch {
 	case len(running.servers) == 0:
-		err = errors.Join(
-			p.removeOwned(ctx, p.resource, workload.PluginName(p.resource.Name), &appsv1.Deployment{}, &corev1.Service{}, &corev1.Secret{}),
-			p.releasePolicy(ctx, p.key))
+		err = p.removePod(ctx)
 	case !usable:
 		running.blocked = asFailure(claimErr)
 	default:
@@ -57,6 +55,13 @@ func (p *pluginPass) runServers(ctx context.Context, catalogs []pluginView) (*ru
 		}
 	}
 	return running, errors.Join(claimErr, err)
+}
+
+func (p *pluginPass) removePod(ctx context.Context) error {
+	owned := func(object client.Object) bool { return metav1.IsControlledBy(object, p.resource) }
+	return errors.Join(
+		p.remove(ctx, workloadKey(p.resource), owned, &appsv1.Deployment{}, &corev1.Service{}, &corev1.Secret{}),
+		p.releasePolicy(ctx, p.key))
 }
 
 func (p *pluginPass) applyPod(ctx context.Context, running *runningServers, catalogs []pluginView) error {

@@ -162,7 +162,7 @@ func (p *setPass) prune(ctx context.Context, plugins map[string]*v1alpha1.AgentP
 // one edit may both leave a plugin out and ask to retain its data.
 func (p *setPass) spareData(ctx context.Context, plugin *v1alpha1.AgentPlugin) error {
 	desired, err := workload.SetMember(p.set, plugin.Annotations[workload.AnnotationFolder])
-	if err == nil && desired.Spec.Storage.RetentionPolicy == v1alpha1.RetentionDelete {
+	if err == nil && deletesData(desired) {
 		return nil
 	}
 	retain := fmt.Appendf(nil, `{"metadata": {"uid": %q}, "spec": {"storage": {"retentionPolicy": %q}}}`, plugin.UID, v1alpha1.RetentionRetain)

@@ -123,11 +123,11 @@ func sameOwner(desired, live metav1.Object) bool {
 		live.GetAnnotations()[workload.AnnotationOwner] == desired.GetAnnotations()[workload.AnnotationOwner]
 }
 
-// removeOwned deletes those of owner's objects of this name that exist.
-func (o *operator) removeOwned(ctx context.Context, owner client.Object, name string, kinds ...client.Object) error {
+// remove deletes the object of each kind under a key, if it exists and is ours.
+func (o *operator) remove(ctx context.Context, key client.ObjectKey, ours func(client.Object) bool, kinds ...client.Object) error {
 	for _, object := range kinds {
-		err := o.Get(ctx, client.ObjectKey{Namespace: owner.GetNamespace(), Name: name}, object)
-		if err == nil && metav1.IsControlledBy(object, owner) {
+		err := o.Get(ctx, key, object)
+		if err == nil && ours(object) {
 			err = o.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
 		}
 		if client.IgnoreNotFound(err) != nil {

@@ -7,14 +7,33 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/internal/source"
 )
 
 var (
 	pluginReady = prometheus.NewDesc("plugdock_plugin_ready", "Whether an AgentPlugin is Ready.", []string{"namespace", "plugin"}, nil)
 	serverReady = prometheus.NewDesc("plugdock_server_ready", "Whether an enabled server answers.", []string{"namespace", "plugin", "server"}, nil)
+
+	fetches = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "plugdock_fetches_total",
+		Help: "Checks of a source, by its kind and by outcome: fetched, unchanged or failed.",
+	}, []string{"kind", "outcome"})
+	fetchDuration = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "plugdock_fetch_duration_seconds",
+		Help:    "How long a check of a source took, with its download and unpacking.",
+		Buckets: []float64{0.01, 0.05, 0.25, 1, 5, 15, 60, 300},
+	}, []string{"kind", "outcome"})
 )
+
+func init() { metrics.Registry.MustRegister(fetches, fetchDuration) }
+
+func observeFetch(kind source.Kind, verdict source.Verdict, took time.Duration) {
+	fetches.WithLabelValues(string(kind), string(verdict)).Inc()
+	fetchDuration.WithLabelValues(string(kind), string(verdict)).Observe(took.Seconds())
+}
 
 // statusMetrics reads the gauges off the resources at each scrape, so none outlives its resource.
 type statusMetrics struct{ cache client.Reader }
@@ -27,7 +46,7 @@ func (statusMetrics) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- serverReady
 }
 
-func (m statusMetrics) Collect(metrics chan<- prometheus.Metric) {
+func (m statusMetrics) Collect(samples chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	var plugins v1alpha1.AgentPluginList
@@ -39,7 +58,7 @@ func (m statusMetrics) Collect(metrics chan<- prometheus.Metric) {
 		if on {
 			value = 1
 		}
-		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
+		samples <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value, labels...)
 	}
 	for i := range plugins.Items {
 		plugin := &plugins.Items[i]

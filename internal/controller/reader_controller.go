@@ -146,16 +146,14 @@ func (r readerReconciler) Reconcile(ctx context.Context, request ctrl.Request) (
 
 // release removes a claim's reader, which would keep it from being deleted or attached elsewhere.
 func (r readerReconciler) release(ctx context.Context, claim types.NamespacedName) error {
-	for _, object := range []client.Object{&appsv1.Deployment{}, &corev1.Secret{}, &networkingv1.NetworkPolicy{}} {
-		err := r.Get(ctx, client.ObjectKey{Namespace: claim.Namespace, Name: workload.ReaderName(claim.Name)}, object)
-		if err == nil && object.GetLabels()[workload.LabelComponent] == workload.ComponentReader {
-			err = r.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
-		}
-		if client.IgnoreNotFound(err) != nil {
-			return err
-		}
+	isReader := func(object client.Object) bool {
+		return object.GetLabels()[workload.LabelComponent] == workload.ComponentReader
 	}
-	return nil
+	return r.remove(ctx, readerKey(claim.Namespace, claim.Name), isReader, &appsv1.Deployment{}, &corev1.Secret{}, &networkingv1.NetworkPolicy{})
+}
+
+func readerKey(namespace, claim string) client.ObjectKey {
+	return client.ObjectKey{Namespace: namespace, Name: workload.ReaderName(claim)}
 }
 
 // run returns where the reader answers; nowhere while it starts.
@@ -206,7 +204,7 @@ func (r readerReconciler) place(ctx context.Context, claim *corev1.PersistentVol
 		return "", nil
 	}
 	var deployment appsv1.Deployment
-	if err := r.Get(ctx, client.ObjectKey{Namespace: claim.Namespace, Name: workload.ReaderName(claim.Name)}, &deployment); client.IgnoreNotFound(err) != nil {
+	if err := r.Get(ctx, readerKey(claim.Namespace, claim.Name), &deployment); client.IgnoreNotFound(err) != nil {
 		return "", err
 	}
 	tied := deployment.Annotations[workload.AnnotationNode]
@@ -243,7 +241,7 @@ func (r readerReconciler) explainAbsence(ctx context.Context, claim *corev1.Pers
 		return failure(v1alpha1.ReasonClaimNotBound, "Claim %q is not bound to a volume; see: kubectl -n %s describe pvc %[1]s", claim.Name, claim.Namespace)
 	case pod == nil:
 		var err error
-		if state, err = r.missingPodState(ctx, client.ObjectKey{Namespace: claim.Namespace, Name: workload.ReaderName(claim.Name)}); err != nil {
+		if state, err = r.missingPodState(ctx, readerKey(claim.Namespace, claim.Name)); err != nil {
 			return err
 		}
 	case pod.Spec.NodeName == "":
