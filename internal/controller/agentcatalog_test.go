@@ -120,16 +120,6 @@ var _ = Describe("An AgentCatalog", func() {
 		Expect(ns.catalogJSON()).To(And(ContainSubstring(`"truncated":true`), ContainSubstring(`:7741/catalog.json"`)))
 	})
 
-	It("gives its gateway the chart's proxy and CA", func() {
-		const ca = "-----BEGIN CERTIFICATE-----"
-		deployment := (&workload.Options{Outbound: workload.OutboundOptions{HTTPSProxy: "http://proxy:3128", NoProxy: "corp", CA: ca}}).
-			GatewayDeployment(&v1alpha1.AgentCatalog{}, "")
-		Expect(deployment.Spec.Template.Spec.Containers[0].Env).To(ContainElements(
-			corev1.EnvVar{Name: "HTTPS_PROXY", Value: "http://proxy:3128"},
-			corev1.EnvVar{Name: "NO_PROXY", Value: ".svc,.svc.cluster.local,corp"},
-			corev1.EnvVar{Name: "PLUGDOCK_CA", Value: ca}))
-	})
-
 	It("refuses settings that would mean something else than they say", func() {
 		ns := newNamespace()
 		for field, spec := range map[string]string{

@@ -130,14 +130,5 @@ func (o *Options) GatewayDeployment(resource *v1alpha1.AgentCatalog, account typ
 	template := podTemplate(ComponentGateway, resource, spec)
 	// A pod's token dies with its account, and the kubelet takes most of an hour to bring another.
 	template.Annotations["plugdock.dev/account"] = string(account)
-
-	return &appsv1.Deployment{
-		ObjectMeta: gatewayMeta(resource),
-		Spec: appsv1.DeploymentSpec{
-			Replicas:             new(int32(1)),
-			RevisionHistoryLimit: new(int32(0)),
-			Selector:             &metav1.LabelSelector{MatchLabels: Labels(ComponentGateway, resource.Name)},
-			Template:             template,
-		},
-	}
+	return deployment(gatewayMeta(resource), template, appsv1.RollingUpdateDeploymentStrategyType)
 }

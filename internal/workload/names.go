@@ -68,7 +68,7 @@ func objectMeta(component string, owner metav1.Object, name string) metav1.Objec
 }
 
 // Hash identifies a value by its JSON form, in which map keys are sorted.
-func Hash[T any](value T) string {
+func Hash(value any) string {
 	hash := sha256.New()
 	_ = json.NewEncoder(hash).Encode(value)
 	return hex.EncodeToString(hash.Sum(nil)[:16])

@@ -27,7 +27,7 @@ func (o *Options) grantsCanary(resource *v1alpha1.AgentPlugin) bool {
 
 func coversCanary(port networkingv1.NetworkPolicyPort) bool {
 	switch {
-	case ptr.Deref(port.Protocol, corev1.ProtocolTCP) != corev1.ProtocolTCP:
+	case !isTCP(port):
 		return false
 	case port.Port == nil:
 		return true

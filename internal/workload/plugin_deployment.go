@@ -3,7 +3,6 @@ package workload
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"path"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/podinit"
@@ -78,16 +76,7 @@ func (o *Options) PluginDeployment(pod PluginPod) *appsv1.Deployment {
 
 	meta := objectMeta(ComponentPlugin, pod.Resource, PluginName(pod.Resource.Name))
 	meta.Annotations[AnnotationCause] = Hash([]string{Hash(pod.Resource.Spec.PluginSettings), pod.Digest, pod.Inputs})
-	return &appsv1.Deployment{
-		ObjectMeta: meta,
-		Spec: appsv1.DeploymentSpec{
-			Replicas:             new(int32(1)),
-			RevisionHistoryLimit: new(int32(0)),
-			Strategy:             appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
-			Selector:             &metav1.LabelSelector{MatchLabels: Labels(ComponentPlugin, pod.Resource.Name)},
-			Template:             template,
-		},
-	}
+	return deployment(meta, template, appsv1.RecreateDeploymentStrategyType)
 }
 
 // initContainer is a native sidecar, which starts before the servers and stops
@@ -176,12 +165,4 @@ func userVolume(volume *v1alpha1.Volume) corev1.Volume {
 		EmptyDir:              volume.EmptyDir,
 		CSI:                   volume.CSI,
 	}}
-}
-
-// overlay returns a new map in which the entries of top replace those of base.
-func overlay[M ~map[K]V, K comparable, V any](base, top M) M {
-	merged := make(M, len(base)+len(top))
-	maps.Copy(merged, base)
-	maps.Copy(merged, top)
-	return merged
 }

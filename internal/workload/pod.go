@@ -1,8 +1,10 @@
 package workload
 
 import (
+	"maps"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -91,4 +93,24 @@ func servicePort(name string, port int32) corev1.ServicePort {
 func podTemplate(component string, owner metav1.Object, spec corev1.PodSpec) corev1.PodTemplateSpec {
 	meta := objectMeta(component, owner, "")
 	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: meta.Labels, Annotations: meta.Annotations}, Spec: spec}
+}
+
+// deployment runs one pod, which is known by the same labels as the Deployment.
+func deployment(meta metav1.ObjectMeta, template corev1.PodTemplateSpec, strategy appsv1.DeploymentStrategyType) *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{
+		Replicas:             new(int32(1)),
+		RevisionHistoryLimit: new(int32(0)),
+		Strategy:             appsv1.DeploymentStrategy{Type: strategy},
+		Selector:             &metav1.LabelSelector{MatchLabels: maps.Clone(meta.Labels)},
+		Template:             template,
+	}}
+}
+
+// overlay merges maps into a new one; the last that has a key wins.
+func overlay[M ~map[K]V, K comparable, V any](layers ...M) M {
+	merged := M{}
+	for _, layer := range layers {
+		maps.Copy(merged, layer)
+	}
+	return merged
 }

@@ -78,14 +78,7 @@ func (o *Options) ReaderDeployment(claim *corev1.PersistentVolumeClaim, token, n
 	}
 	template := podTemplate(ComponentReader, claim, spec)
 	template.Annotations[AnnotationTemplate] = Hash(Hash(spec) + token)
-
-	return &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{
-		Replicas:             new(int32(1)),
-		RevisionHistoryLimit: new(int32(0)),
-		Strategy:             appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
-		Selector:             &metav1.LabelSelector{MatchLabels: Labels(ComponentReader, claim.Name)},
-		Template:             template,
-	}}, nil
+	return deployment(meta, template, appsv1.RecreateDeploymentStrategyType), nil
 }
 
 func readAs(security *corev1.PodSecurityContext, identity string) error {

@@ -132,7 +132,7 @@ func SelectsPods(plugin *v1alpha1.AgentPlugin) bool {
 
 // ServiceGrants allows the ports of a Service whose pods the plugin's egress rules are sure to select.
 func ServiceGrants(plugin *v1alpha1.AgentPlugin, service *corev1.Service) []catalog.Grant {
-	selects := func(peer networkingv1.NetworkPolicyPeer) bool {
+	selectsService := func(peer networkingv1.NetworkPolicyPeer) bool {
 		inNamespace := service.Namespace == plugin.Namespace
 		if peer.NamespaceSelector != nil {
 			inNamespace = implies(labels.Set{corev1.LabelMetadataName: service.Namespace}, peer.NamespaceSelector)
@@ -142,7 +142,7 @@ func ServiceGrants(plugin *v1alpha1.AgentPlugin, service *corev1.Service) []cata
 	var ports []catalog.PortRange
 	for _, port := range service.Spec.Ports {
 		if slices.ContainsFunc(plugin.Spec.Egress.Rules, func(rule networkingv1.NetworkPolicyEgressRule) bool {
-			return slices.ContainsFunc(rule.To, selects) && allowsTarget(rule, port.TargetPort)
+			return slices.ContainsFunc(rule.To, selectsService) && allowsTarget(rule, port.TargetPort)
 		}) {
 			ports = append(ports, catalog.PortRange{First: port.Port, Last: port.Port})
 		}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 
@@ -43,8 +42,8 @@ func SetMember(set *v1alpha1.AgentPluginSet, folder string) (*v1alpha1.AgentPlug
 	}
 	plugin.Spec.Source.Path = path.Join(set.Spec.Source.Path, folder)
 	plugin.Annotations[AnnotationFolder] = folder
-	plugin.Labels = layOver(template.Metadata.Labels, override.Metadata.Labels, plugin.Labels)
-	plugin.Annotations = layOver(template.Metadata.Annotations, override.Metadata.Annotations, plugin.Annotations)
+	plugin.Labels = overlay(template.Metadata.Labels, override.Metadata.Labels, plugin.Labels)
+	plugin.Annotations = overlay(template.Metadata.Annotations, override.Metadata.Annotations, plugin.Annotations)
 
 	if override.Spec == nil {
 		template.Spec.DeepCopyInto(&plugin.Spec.PluginSettings)
@@ -65,13 +64,4 @@ func patchSettings(base v1alpha1.PluginSettings, patch []byte, into *v1alpha1.Pl
 	decoder := json.NewDecoder(bytes.NewReader(document))
 	decoder.DisallowUnknownFields()
 	return decoder.Decode(into)
-}
-
-// layOver merges maps; the last that has a key wins.
-func layOver(layers ...map[string]string) map[string]string {
-	all := map[string]string{}
-	for _, layer := range layers {
-		maps.Copy(all, layer)
-	}
-	return all
 }
