@@ -23,6 +23,7 @@ import (
 
 	"github.com/plugdock/plugdock/internal/controller"
 	"github.com/plugdock/plugdock/internal/snapshot"
+	"github.com/plugdock/plugdock/internal/source"
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
@@ -40,6 +41,18 @@ func main() {
 	}
 }
 
+// fetchCommand is the child process that the manager starts for each look at a
+// remote source. It talks to its parent on standard input and output.
+func fetchCommand(ctx context.Context) error {
+	return source.Serve(ctx, os.Stdin, os.Stdout)
+}
+
+func logAsJSON(level slog.Level) {
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
+	ctrl.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
+	klog.SetLogger(ctrl.Log)
+}
+
 func run(ctx context.Context) error {
 	configFile := flag.String("config", "/etc/plugdock/config.yaml", "the configuration that the chart renders")
 	storeDir := flag.String("store", "/store", "folder of the snapshot store")
@@ -48,10 +61,7 @@ func run(ctx context.Context) error {
 	var level slog.Level
 	flag.TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	flag.Parse()
-
-	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level})))
-	ctrl.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
-	klog.SetLogger(ctrl.Log)
+	logAsJSON(level)
 
 	options, err := readConfig(*configFile)
 	if err != nil {

@@ -12,9 +12,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -44,9 +42,7 @@ func webhookCommand(ctx context.Context) error {
 	}
 	certificate.Host = certificate.Secret.Name + "." + certificate.Secret.Namespace + ".svc"
 
-	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
-	ctrl.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
-	klog.SetLogger(ctrl.Log)
+	logAsJSON(slog.LevelInfo)
 	cluster, err := ctrl.GetConfig()
 	if err != nil {
 		return err
