@@ -127,14 +127,3 @@ type AgentCatalogStatus struct {
 	// +optional
 	ServerCount *int32 `json:"serverCount,omitempty"`
 }
-
-// ConditionTruncated says whether an AgentCatalog's ConfigMap holds less than its gateway serves.
-const ConditionTruncated = "Truncated"
-
-// Reasons that concern catalogs and the credentials that they carry.
-const (
-	ReasonComplete           = "Complete"
-	ReasonTooLarge           = "TooLarge"
-	ReasonInvalidCredentials = "InvalidCredentials"
-	ReasonLoginNotRenewed    = "LoginNotRenewed"
-)

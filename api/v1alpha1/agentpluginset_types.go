@@ -5,15 +5,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// ConditionPluginsReady says whether every plugin of an AgentPluginSet is Ready.
-const ConditionPluginsReady = "PluginsReady"
-
-// ReasonPluginsNotReady means that a folder of an AgentPluginSet has a problem.
-const ReasonPluginsNotReady = "PluginsNotReady"
-
-// ReasonPluginsStalled means that such a problem stays until somebody changes something.
-const ReasonPluginsStalled = "PluginsStalled"
-
 // MaxStatusProblems is the most problems that the status of an AgentPluginSet lists.
 const MaxStatusProblems = 50
 

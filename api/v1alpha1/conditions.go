@@ -30,8 +30,16 @@ const (
 	ConditionDataWritable = "DataWritable"
 )
 
-// ConditionGatewayReady says whether the gateway of an AgentCatalog answers.
-const ConditionGatewayReady = "GatewayReady"
+// ConditionPluginsReady says whether every plugin of an AgentPluginSet is Ready.
+const ConditionPluginsReady = "PluginsReady"
+
+// Conditions of an AgentCatalog.
+const (
+	// ConditionGatewayReady says whether the gateway answers.
+	ConditionGatewayReady = "GatewayReady"
+	// ConditionTruncated says whether the ConfigMap holds less than the gateway serves.
+	ConditionTruncated = "Truncated"
+)
 
 // Reasons of conditions and events. A failed fetch and a failing server bring their own.
 const (
@@ -64,6 +72,22 @@ const (
 	ReasonContainerFailed      = "ContainerFailed"
 	ReasonUnreachable          = "Unreachable"
 	ReasonDisabled             = "Disabled"
+)
+
+// Reasons that concern an AgentPluginSet and its folders.
+const (
+	ReasonPluginsNotReady = "PluginsNotReady"
+	ReasonPluginsStalled  = "PluginsStalled"
+	ReasonUnknownFolder   = "UnknownFolder"
+	ReasonPruned          = "Pruned"
+)
+
+// Reasons that concern catalogs and the credentials that they carry.
+const (
+	ReasonComplete           = "Complete"
+	ReasonTooLarge           = "TooLarge"
+	ReasonInvalidCredentials = "InvalidCredentials"
+	ReasonLoginNotRenewed    = "LoginNotRenewed"
 )
 
 // PassingReasons are part of a normal start or update, and so no fault.

@@ -22,8 +22,6 @@ import (
 // memberWriters is how many plugins of one Set are written at a time.
 const memberWriters = 8
 
-const reasonUnknownFolder = "UnknownFolder"
-
 // member is one folder of a Set.
 type member struct {
 	folder string
@@ -151,7 +149,7 @@ func (p *setPass) prune(ctx context.Context, plugins map[string]*v1alpha1.AgentP
 			err = p.Delete(ctx, plugin.DeepCopy(), client.Preconditions{UID: &plugin.UID})
 		}
 		if err == nil {
-			p.event(p.set, corev1.EventTypeNormal, "Pruned", fmt.Sprintf("Deleted AgentPlugin %q, whose folder is gone or left out", plugin.Name))
+			p.event(p.set, corev1.EventTypeNormal, v1alpha1.ReasonPruned, fmt.Sprintf("Deleted AgentPlugin %q, whose folder is gone or left out", plugin.Name))
 		}
 		errs = append(errs, client.IgnoreNotFound(err))
 	}
@@ -207,7 +205,7 @@ func (p *setPass) report(members []*member) {
 	}
 	for _, override := range p.set.Spec.Overrides {
 		if p.listing != nil && !slices.Contains(p.listing.Folders, override.Name) && !slices.Contains(p.listing.Bare, override.Name) {
-			add(override.Name, reasonUnknownFolder, "spec.overrides names this folder, but the directory has no such plugin")
+			add(override.Name, v1alpha1.ReasonUnknownFolder, "spec.overrides names this folder, but the directory has no such plugin")
 		}
 	}
 	status := &p.set.Status
