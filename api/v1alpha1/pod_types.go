@@ -23,8 +23,8 @@ type Storage struct {
 	StorageClassName *string `json:"storageClassName,omitempty"`
 
 	// ExistingClaimName is a claim to use instead of a new one. It is never deleted.
-	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	// +optional
 	ExistingClaimName string `json:"existingClaimName,omitempty"`
 
@@ -61,19 +61,23 @@ type PodTemplate struct {
 
 	// Tolerations is as in a pod.
 	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 
 	// PriorityClassName is as in a pod.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	PriorityClassName string `json:"priorityClassName,omitempty"`
 
 	// RuntimeClassName is as in a pod; it can put the servers in a sandbox.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	RuntimeClassName *string `json:"runtimeClassName,omitempty"`
 
 	// ServiceAccountName gives the pod an identity, such as a cloud workload
 	// identity. The account's Kubernetes token is never mounted.
+	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	ServiceAccountName string `json:"serviceAccountName,omitempty"`
 
@@ -94,6 +98,7 @@ type PodTemplate struct {
 
 	// ImagePullSecrets is as in a pod.
 	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
 	// +optional
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets,omitempty"`
 

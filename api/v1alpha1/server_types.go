@@ -28,6 +28,8 @@ type StdioSettings struct {
 	// Args replaces the server's arguments; an empty list removes them.
 	// ${PLUGIN_ROOT} and ${PLUGIN_DATA} are expanded, and so is $(NAME), as in a container.
 	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:items:MaxLength=131071
 	// +optional
 	Args []string `json:"args,omitzero"`
 
@@ -85,6 +87,7 @@ type VolumeMount struct {
 	MountPath string `json:"mountPath"`
 
 	// SubPath mounts one file or folder of the volume instead of all of it.
+	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	SubPath string `json:"subPath,omitempty"`
 

@@ -9,7 +9,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/catalog"
@@ -118,19 +117,5 @@ var _ = Describe("An AgentCatalog", func() {
 		await[v1alpha1.AgentCatalog](ns, "default", HaveField("Status.SkillCount", HaveValue(BeEquivalentTo(600))),
 			catalogCondition(v1alpha1.ConditionTruncated, metav1.ConditionTrue, v1alpha1.ReasonTooLarge))
 		Expect(ns.catalogJSON()).To(And(ContainSubstring(`"truncated":true`), ContainSubstring(`:7741/catalog.json"`)))
-	})
-
-	It("refuses settings that would mean something else than they say", func() {
-		ns := newNamespace()
-		for field, spec := range map[string]string{
-			"spec.tools.allow":         `{"tools": {"allow": []}}`,
-			"spec.tools.maxNameLength": `{"tools": {"maxNameLength": 65}}`,
-			"spec.tokenGracePeriod":    `{"tokenGracePeriod": "1d"}`,
-		} {
-			var object unstructured.Unstructured
-			Expect(object.UnmarshalJSON(fmt.Appendf(nil,
-				`{"apiVersion": "plugdock.dev/v1alpha1", "kind": "AgentCatalog", "metadata": {"name": "c", "namespace": %q}, "spec": %s}`, ns, spec))).To(Succeed())
-			Expect(k8s.Create(ctx, &object)).To(MatchError(ContainSubstring(field)))
-		}
 	})
 })

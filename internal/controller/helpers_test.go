@@ -41,11 +41,13 @@ func (ns namespace) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: string(ns), Name: name}
 }
 
-// get returns a function for Eventually that reads one object.
-func get[T any, P interface {
+type pointerTo[T any] interface {
 	*T
 	client.Object
-}](ns namespace, name string) func() (P, error) {
+}
+
+// get returns a function for Eventually that reads one object.
+func get[T any, P pointerTo[T]](ns namespace, name string) func() (P, error) {
 	return func() (P, error) {
 		object := P(new(T))
 		return object, k8s.Get(ctx, client.ObjectKey{Namespace: string(ns), Name: name}, object)
@@ -53,10 +55,7 @@ func get[T any, P interface {
 }
 
 // await returns an object once it exists and matches.
-func await[T any, P interface {
-	*T
-	client.Object
-}](ns namespace, name string, matchers ...types.GomegaMatcher) (object P) {
+func await[T any, P pointerTo[T]](ns namespace, name string, matchers ...types.GomegaMatcher) (object P) {
 	GinkgoHelper()
 	Eventually(func() (_ P, err error) {
 		object, err = get[T, P](ns, name)()
@@ -66,10 +65,7 @@ func await[T any, P interface {
 }
 
 // exists returns a function for Eventually that says whether an object exists.
-func exists[T any, P interface {
-	*T
-	client.Object
-}](ns namespace, name string) func() (bool, error) {
+func exists[T any, P pointerTo[T]](ns namespace, name string) func() (bool, error) {
 	return func() (bool, error) {
 		_, err := get[T, P](ns, name)()
 		return err == nil, client.IgnoreNotFound(err)
@@ -77,10 +73,7 @@ func exists[T any, P interface {
 }
 
 // edit changes the newest version of an object.
-func edit[T any, P interface {
-	*T
-	client.Object
-}](ns namespace, name string, change func(P)) {
+func edit[T any, P pointerTo[T]](ns namespace, name string, change func(P)) {
 	GinkgoHelper()
 	Expect(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		object := must(get[T, P](ns, name)())

@@ -9,7 +9,6 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
@@ -71,31 +70,5 @@ var _ = Describe("A ConfigMap source", func() {
 		Entry("by #!", "", "script"),
 		Entry("by defaultMode", "defaultMode: 0644"),
 		Entry("by item", "items: [{key: plugin.json, path: plugin.json}, {key: binary, path: binary, mode: 0755}]", "binary"),
-	)
-})
-
-var _ = Describe("The API server", Ordered, func() {
-	var ns namespace
-	BeforeAll(func() { ns = newNamespace() })
-
-	DescribeTable("checks a source", func(source, refusal string) {
-		err := k8s.Create(ctx, ns.pluginFrom(source), client.DryRunAll)
-		if refusal == "" {
-			Expect(err).NotTo(HaveOccurred())
-		} else {
-			Expect(err).To(MatchError(ContainSubstring(refusal)))
-		}
-	},
-		EntryDescription("%[1]s"),
-		Entry(nil, `git: {url: "ssh://git@example.com:22/a.git"}`, ""),
-		Entry(nil, `git: {url: "git@example.com:a/b.git"}`, ""),
-		Entry(nil, `git: {url: "file:///srv/a.git"}`, "must start with https://"),
-		Entry(nil, `git: {url: "/srv/a@b:c.git"}`, "must start with https://"),
-		Entry(nil, `git: {url: "https://token@example.com/a.git"}`, "must not hold credentials"),
-		Entry(nil, `git: {url: "ssh://git:word@example.com/a.git"}`, "must not hold credentials"),
-		Entry(nil, `oci: {image: "oci://example.com/a:1"}`, "must have no scheme"),
-		Entry(nil, `path: a`, "exactly one of git, volume and oci"),
-		Entry(nil, `{oci: {image: a}, volume: {configMap: {name: a}}}`, "exactly one of git, volume and oci"),
-		Entry(nil, `volume: {}`, "exactly one of persistentVolumeClaim and configMap"),
 	)
 })

@@ -1,28 +1,66 @@
 package controller_test
 
 import (
+	"fmt"
+	"strings"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
-
-	"github.com/plugdock/plugdock/api/v1alpha1"
 )
 
-var _ = DescribeTable("The API server refuses an AgentPlugin",
-	func(spec, message string) {
-		plugin := &v1alpha1.AgentPlugin{ObjectMeta: namespace("default").meta("notes")}
-		Expect(yaml.UnmarshalStrict([]byte(spec), &plugin.Spec)).To(Succeed())
-		Expect(k8s.Create(ctx, plugin, client.DryRunAll)).To(MatchError(ContainSubstring(message)))
+// expectAnswer offers the API server a spec in YAML, which it must refuse with these words, or accept if there are none.
+func expectAnswer(kind, spec, refusal string) {
+	GinkgoHelper()
+	var object unstructured.Unstructured
+	Expect(yaml.Unmarshal(fmt.Appendf(nil,
+		"{apiVersion: plugdock.dev/v1alpha1, kind: %s, metadata: {namespace: default, name: notes}, spec: {%s}}", kind, spec), &object)).To(Succeed())
+	err := k8s.Create(ctx, &object, client.DryRunAll, client.FieldValidation("Strict"))
+	if refusal == "" {
+		Expect(err).NotTo(HaveOccurred())
+	} else {
+		Expect(err).To(MatchError(ContainSubstring(refusal)))
+	}
+}
+
+var _ = Describe("The API server checks", func() {
+	DescribeTable("a source", func(source, refusal string) { expectAnswer("AgentPlugin", "source: {"+source+"}", refusal) },
+		EntryDescription("%[1]s"),
+		Entry(nil, `git: {url: "ssh://git@example.com:22/a.git"}`, ""),
+		Entry(nil, `git: {url: "git@example.com:a/b.git"}`, ""),
+		Entry(nil, `git: {url: "file:///srv/a.git"}`, "must start with https://"),
+		Entry(nil, `git: {url: "/srv/a@b:c.git"}`, "must start with https://"),
+		Entry(nil, `git: {url: "https://token@example.com/a.git"}`, "must not hold credentials"),
+		Entry(nil, `git: {url: "https://user:word@example.com/a.git"}`, "secretRef"),
+		Entry(nil, `git: {url: "ssh://git:word@example.com/a.git"}`, "must not hold credentials"),
+		Entry(nil, `oci: {image: "oci://example.com/a:1"}`, "must have no scheme"),
+		Entry(nil, `path: a`, "exactly one of git, volume and oci"),
+		Entry(nil, `oci: {image: a}, volume: {configMap: {name: a}}`, "exactly one of git, volume and oci"),
+		Entry(nil, `volume: {}`, "exactly one of persistentVolumeClaim and configMap"),
+		Entry(nil, `oci: {image: a}, path: a/../..`, "without '..'"),
+		Entry(nil, `oci: {image: a}, interval: 10ms`, "at least 1s"),
+		Entry(nil, `oci: {image: a}, interval: 99999999999h`, "spec.source.interval"),
+	)
+
+	DescribeTable("a plugin's settings", func(settings, refusal string) {
+		expectAnswer("AgentPlugin", "source: {oci: {image: a}}, "+settings, refusal)
+		expectAnswer("AgentPluginSet", "source: {oci: {image: a}}, template: {spec: {"+settings+"}}", refusal)
 	},
-	Entry("with no source", `{source: {}}`, "git"),
-	Entry("with a local URL", `{source: {git: {url: "file:///etc"}}}`, "https://"),
-	Entry("with a password in its URL", `{source: {git: {url: "https://u:p@git.example.com/p"}}}`, "secretRef"),
-	Entry("with a path that climbs", `{source: {git: {url: "https://git.example.com/p"}, path: a/../..}}`, "without '..'"),
-	Entry("with too short an interval", `{source: {git: {url: "https://git.example.com/p"}, interval: 10ms}}`, "at least 1s"),
-	Entry("with a size of nothing", `{source: {git: {url: "https://git.example.com/p"}}, storage: {size: "0"}}`, "positive quantity"),
-	Entry("with a size for an existing claim",
-		`{source: {git: {url: "https://git.example.com/p"}}, storage: {size: 1Gi, existingClaimName: c}}`, "existing claim"),
-	Entry("with a mount over Plugdock's folders",
-		`{source: {git: {url: "https://git.example.com/p"}}, servers: [{name: s, volumeMounts: [{name: v, mountPath: /plugin/data}]}]}`, "reserved"),
-)
+		EntryDescription("%.80[1]s"),
+		Entry(nil, `storage: {size: 1.5Gi}`, ""),
+		Entry(nil, `storage: {size: "0"}`, "positive quantity"),
+		Entry(nil, `storage: {size: 1Gi, existingClaimName: c}`, "existing claim"),
+		Entry(nil, `storage: {existingClaimName: other/c}`, "existingClaimName in body should match"),
+		Entry(nil, `servers: [{name: s, volumeMounts: [{name: v, mountPath: /plugin/data}]}]`, "reserved"),
+		Entry(nil, `servers: [{name: s, args: [`+strings.Repeat("a,", 1025)+`]}]`, "at most 1024 items"),
+	)
+
+	DescribeTable("a catalog", func(spec, refusal string) { expectAnswer("AgentCatalog", spec, refusal) },
+		EntryDescription("%[1]s"),
+		Entry(nil, `tools: {allow: []}`, "spec.tools.allow"),
+		Entry(nil, `tools: {maxNameLength: 65}`, "spec.tools.maxNameLength"),
+		Entry(nil, `tokenGracePeriod: 1d`, "spec.tokenGracePeriod"),
+	)
+})

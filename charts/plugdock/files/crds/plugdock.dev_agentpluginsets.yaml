@@ -1533,6 +1533,7 @@ spec:
                                   type: string
                               type: object
                               x-kubernetes-map-type: atomic
+                            maxItems: 64
                             type: array
                             x-kubernetes-list-type: atomic
                           metadata:
@@ -1556,6 +1557,7 @@ spec:
                             type: object
                           priorityClassName:
                             description: PriorityClassName is as in a pod.
+                            maxLength: 253
                             type: string
                           runAsGroup:
                             description: RunAsGroup is the servers' group.
@@ -1570,11 +1572,13 @@ spec:
                           runtimeClassName:
                             description: RuntimeClassName is as in a pod; it can put
                               the servers in a sandbox.
+                            maxLength: 253
                             type: string
                           serviceAccountName:
                             description: |-
                               ServiceAccountName gives the pod an identity, such as a cloud workload
                               identity. The account's Kubernetes token is never mounted.
+                            maxLength: 253
                             type: string
                           tolerations:
                             description: Tolerations is as in a pod.
@@ -1615,6 +1619,7 @@ spec:
                                     If the operator is Exists, the value should be empty, otherwise just a regular string.
                                   type: string
                               type: object
+                            maxItems: 64
                             type: array
                             x-kubernetes-list-type: atomic
                           volumes:
@@ -1914,7 +1919,9 @@ spec:
                                 Args replaces the server's arguments; an empty list removes them.
                                 ${PLUGIN_ROOT} and ${PLUGIN_DATA} are expanded, and so is $(NAME), as in a container.
                               items:
+                                maxLength: 131071
                                 type: string
+                              maxItems: 1024
                               type: array
                               x-kubernetes-list-type: atomic
                             auth:
@@ -2326,6 +2333,7 @@ spec:
                                   subPath:
                                     description: SubPath mounts one file or folder
                                       of the volume instead of all of it.
+                                    maxLength: 1024
                                     type: string
                                 required:
                                 - mountPath
@@ -2352,7 +2360,7 @@ spec:
                             description: ExistingClaimName is a claim to use instead
                               of a new one. It is never deleted.
                             maxLength: 253
-                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                           retentionPolicy:
                             description: |-
