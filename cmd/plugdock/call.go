@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/plugdock/plugdock/internal/cli/display"
 	"github.com/plugdock/plugdock/internal/cli/kube"
@@ -44,7 +46,7 @@ The exit status is 1 when the tool reports an error.`,
 	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *object == "-" {
-			text, err := io.ReadAll(cmd.InOrStdin())
+			text, err := io.ReadAll(transform.NewReader(cmd.InOrStdin(), unicode.BOMOverride(transform.Nop)))
 			if err != nil {
 				return err
 			}

@@ -51,8 +51,10 @@ Run again, it updates the plugin's source and leaves its other settings.`,
 		if *dryRun != "none" && *dryRun != "client" {
 			return misusef("--dry-run takes no value, or client; for the API server's opinion, pipe its output to: kubectl apply --dry-run=server -f -")
 		}
-		if flags.Changed("strict") {
-			plan.Policy = map[bool]v1alpha1.ValidationPolicy{true: v1alpha1.ValidationStrict, false: v1alpha1.ValidationCompatible}[*strict]
+		if *strict {
+			plan.Policy = v1alpha1.ValidationStrict
+		} else if flags.Changed("strict") {
+			plan.Policy = v1alpha1.ValidationCompatible
 		}
 		if err := completePlan(cmd, &plan, args[0], choices, *dryRun == "client"); err != nil {
 			return err
@@ -88,7 +90,8 @@ func completePlan(cmd *cobra.Command, plan *install.Plan, address string, choice
 	if err != nil {
 		return err
 	}
-	if plan.Name = cmp.Or(plan.Name, install.DefaultName(&plan.Source)); !pluginspec.ValidName(plan.Name) {
+	plan.Name = cmp.Or(plan.Name, install.DefaultName(&plan.Source))
+	if !pluginspec.ValidName(plan.Name) {
 		return misusef("a plugin cannot be named %q; pass --name with %s", plan.Name, pluginspec.NameRule)
 	}
 	return nil

@@ -99,13 +99,9 @@ func logIn(ctx context.Context, cmd *cobra.Command, cluster *kube.Cluster, plugi
 
 // remoteRoute reads a server's URL where the gateways do. Status leaves it out, since it may hold a key.
 func remoteRoute(ctx context.Context, cluster *kube.Cluster, plugin *v1alpha1.AgentPlugin, server string) (catalog.Server, error) {
-	var remotes []string
-	for _, status := range plugin.Status.Servers {
-		if status.Type != string(pluginspec.Stdio) {
-			remotes = append(remotes, status.Name)
-		}
-	}
-	if !slices.Contains(remotes, server) {
+	if !slices.ContainsFunc(plugin.Status.Servers, func(s v1alpha1.ServerStatus) bool {
+		return s.Name == server && s.Type != string(pluginspec.Stdio)
+	}) {
 		return catalog.Server{}, fmt.Errorf("%s has no remote server %q; see its servers with: plugdock status %[1]s", plugin.Name, server)
 	}
 	var catalogs v1alpha1.AgentCatalogList

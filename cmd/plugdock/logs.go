@@ -77,10 +77,12 @@ func loggingServers(cmd *cobra.Command, plugin *v1alpha1.AgentPlugin, named []st
 	var running []v1alpha1.ServerStatus
 	var remote bool
 	for _, server := range plugin.Status.Servers {
-		if all = append(all, server.Name); len(named) > 0 && server.Name != named[0] {
-			continue
-		}
-		if remote = remote || server.Type != string(pluginspec.Stdio); server.Container != "" {
+		all = append(all, server.Name)
+		switch {
+		case len(named) > 0 && server.Name != named[0]:
+		case server.Type != string(pluginspec.Stdio):
+			remote = true
+		case server.Container != "":
 			running = append(running, server)
 		}
 	}
@@ -103,12 +105,14 @@ func printLogs(cmd *cobra.Command, cluster *kube.Cluster, pod string, servers []
 	errs := make([]error, len(servers))
 	for i, server := range servers {
 		prefix, options := "", options
-		if options.Container = server.Container; len(servers) > 1 {
+		options.Container = server.Container
+		if len(servers) > 1 {
 			prefix = "[" + display.Line(server.Name) + "] "
 		}
 		group.Go(func() {
 			log, err := cluster.Logs(cmd.Context(), pod, &options)
-			if errs[i] = err; err != nil {
+			if err != nil {
+				errs[i] = err
 				return
 			}
 			defer log.Close()

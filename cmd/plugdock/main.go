@@ -42,6 +42,15 @@ type misuseError struct{ error }
 
 func misusef(format string, args ...any) error { return misuseError{fmt.Errorf(format, args...)} }
 
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || args[0] == "" {
+			return fmt.Errorf("%s takes one argument: %s", cmd.Name(), what)
+		}
+		return nil
+	}
+}
+
 // errReported fails a command whose output has already said why.
 var errReported = errors.New("failed")
 

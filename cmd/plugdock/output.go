@@ -80,12 +80,3 @@ func writeDiagnostic(page display.Page, indent string, d pluginspec.Diagnostic) 
 	page.Linef("%s%s %s%s", indent, d.Severity, d.Code, consequence)
 	page.Linef("%s  %s", indent, d)
 }
-
-func oneArgument(what string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) != 1 || args[0] == "" {
-			return fmt.Errorf("%s takes one argument: %s", cmd.Name(), what)
-		}
-		return nil
-	}
-}

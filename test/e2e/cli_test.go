@@ -13,6 +13,8 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -128,6 +130,14 @@ var _ = Describe("The CLI with a local folder", Ordered, func() {
 			MatchRegexp(`Data: +notes-plugin-data`), MatchRegexp(`Degraded +True`), ContainSubstring("Error UnknownTransport"), ContainSubstring("plugdock reconcile notes")))
 	})
 
+	It("takes arguments from a file as an editor or a shell saved it", func() {
+		for _, saved := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+			call := exec.Command(CLIPath(), "--namespace", ns.Name, "call", "echo", "--json", "-")
+			call.Stdin = strings.NewReader(Must(saved.NewEncoder().String("{\"text\": \"Grüße\"}\r\n")))
+			Expect(call.CombinedOutput()).To(ContainSubstring(`"text":"Grüße"`))
+		}
+	})
+
 	It("passes numbers exactly, and no terminal escape", func() {
 		Expect(succeed("call", "echo", "--arg", "count=9007199254740993")).To(SatisfyAll(HavePrefix(`\x1b[2J`), ContainSubstring(`"count":9007199254740993`)))
 		Expect(succeed("call", "echo", "-o", "json")).To(ContainSubstring(`"n": 9007199254740993`))
@@ -218,7 +228,7 @@ var _ = Describe("The CLI with a repository", Ordered, func() {
 	})
 
 	It("installs from a registry, and moves to another tag", func() {
-		registry := servertest.NewRegistry(GinkgoTB(), ns.GatewayPod("default").Status.HostIP, false)
+		registry := servertest.NewRegistry(GinkgoTB(), NodeIP(), false)
 		for _, tag := range []string{"one", "two"} {
 			registry.Push("image:"+tag, servertest.Image(PluginFiles("image").WithSkill(tag, "Steps.")))
 			stdout, _ := ns.CLI(0, "install", "oci://"+registry.Host+"/image:"+tag, "--plain-http")

@@ -62,9 +62,10 @@ func ParseAddress(address string, choices Choices) (v1alpha1.Source, error) {
 		return source, fmt.Errorf("%s is no folder here; for a repository begin with https:// or ssh://, and for an image with oci://", address)
 	}
 	if source.Git != nil {
-		if source.Git.SecretRef = secret; choices.PlainHTTP {
+		if choices.PlainHTTP {
 			return source, errors.New("--plain-http is for an OCI reference; for git, begin the URL with http://")
 		}
+		source.Git.SecretRef = secret
 	}
 	source.Path = path.Join(source.Path, choices.Path)
 	if source.Path == "." {
@@ -97,7 +98,8 @@ func parseGitURL(address, ref string) (v1alpha1.Source, error) {
 		linked, folder, _ = strings.Cut(rest, "/")
 		ref = cmp.Or(ref, linked)
 	}
-	if folder = strings.Trim(folder, "/"); view == "blob" {
+	folder = strings.Trim(folder, "/")
+	if view == "blob" {
 		folder = path.Dir(folder)
 	}
 	if ref == "HEAD" {

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/cli/kube"
 )
 
@@ -69,10 +71,8 @@ func (s *Surveyor) readCatalogs(ctx context.Context, catalogs []v1alpha1.AgentCa
 	current := map[client.ObjectKey]*catalogReader{}
 	for i := range catalogs {
 		key := client.ObjectKeyFromObject(&catalogs[i])
-		reader := s.catalogs[key]
-		if delete(s.catalogs, key); reader == nil {
-			reader = &catalogReader{key: key}
-		}
+		reader := cmp.Or(s.catalogs[key], &catalogReader{key: key})
+		delete(s.catalogs, key)
 		current[key], readers = reader, append(readers, reader)
 		group.Go(func() error {
 			reader.read(ctx, s.Cluster.In(key.Namespace))
@@ -110,13 +110,12 @@ func (r *catalogReader) read(ctx context.Context, cluster *kube.Cluster) {
 	r.close()
 	r.served = nil
 	document, _ := ReadDocument(ctx, cluster, r.key.Name)
-	byPlugin := map[string]int{}
+	skills := map[string][]catalog.SkillEntry{}
 	for _, skill := range document.Skills {
-		if _, seen := byPlugin[skill.Plugin]; !seen {
-			byPlugin[skill.Plugin], r.served = len(r.served), append(r.served, Served{ID: skill.Plugin})
-		}
-		served := &r.served[byPlugin[skill.Plugin]]
-		served.Skills = append(served.Skills, skill)
+		skills[skill.Plugin] = append(skills[skill.Plugin], skill)
+	}
+	for id, own := range skills {
+		r.served = append(r.served, Served{ID: id, Skills: own})
 	}
 }
 

@@ -22,7 +22,7 @@ const FieldOwner = "plugdock-cli"
 
 // Cluster is a client for Plugdock's kinds and the core ones, and the namespace to work in.
 type Cluster struct {
-	client.WithWatch
+	client.Client
 	// Namespace is empty for all of them.
 	Namespace string
 	Context   string

@@ -76,7 +76,7 @@ func (f *Flags) Connect() (*Cluster, error) {
 	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
+	c, err := client.New(config, client.Options{Scheme: scheme})
 	raw, _ := kubeconfig.RawConfig()
-	return &Cluster{WithWatch: c, Namespace: namespace, Context: cmp.Or(f.overrides.CurrentContext, raw.CurrentContext), Config: config}, err
+	return &Cluster{Client: c, Namespace: namespace, Context: cmp.Or(f.overrides.CurrentContext, raw.CurrentContext), Config: config}, err
 }

@@ -57,7 +57,7 @@ func (t Tool) Parameters() string {
 // The tool's schema decides whether a value is text or JSON, so id=007 stays "007" where a string is wanted.
 func (t Tool) Arguments(object string, pairs []string) (Arguments, error) {
 	arguments := Arguments{}
-	if object = strings.TrimPrefix(object, "\ufeff"); object != "" && (json.Unmarshal([]byte(object), &arguments) != nil || arguments == nil) {
+	if object != "" && (json.Unmarshal([]byte(object), &arguments) != nil || arguments == nil) {
 		return nil, errors.New(`--json is not a JSON object; write one such as '{"text": "hello"}'`)
 	}
 	input, given := readSchema(t.InputSchema), map[string]bool{}

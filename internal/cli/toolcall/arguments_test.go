@@ -29,7 +29,7 @@ func TestTheSchemaDecidesHowAValueIsRead(t *testing.T) {
 }
 
 func TestPairsOverrideTheObject(t *testing.T) {
-	arguments, err := search.Arguments("\ufeff"+`{"id": "a", "note": null}`, []string{"id=b"})
+	arguments, err := search.Arguments(`{"id": "a", "note": null}`, []string{"id=b"})
 	if got, _ := json.Marshal(arguments); err != nil || string(got) != `{"id":"b","note":null}` {
 		t.Errorf("got %s, %v", got, err)
 	}
