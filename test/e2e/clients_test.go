@@ -59,8 +59,7 @@ func clientExample[T any](name string) *T {
 // startModel serves the scripted model on the test cluster's node.
 func startModel() string {
 	GinkgoHelper()
-	node := Must(Run("kubectl", "get", "nodes", `--output=jsonpath={.items[0].status.addresses[?(@.type=="InternalIP")].address}`))
-	listener := Must(net.Listen("tcp", net.JoinHostPort(node, "0")))
+	listener := Must(net.Listen("tcp", net.JoinHostPort(NodeIP(), "0")))
 	server := &http.Server{Handler: model.Handler(GinkgoWriter)}
 	go func() { _ = server.Serve(listener) }()
 	DeferCleanup(server.Close)

@@ -25,7 +25,6 @@ import (
 	"github.com/plugdock/plugdock/internal/workload"
 	"github.com/plugdock/plugdock/test/authtest"
 	. "github.com/plugdock/plugdock/test/harness"
-	"github.com/plugdock/plugdock/test/tools"
 )
 
 var _ = Describe("A remote server", Ordered, func() {
@@ -127,7 +126,7 @@ var _ = Describe("A remote server", Ordered, func() {
 
 		ca := filepath.Join(GinkgoT().TempDir(), "ca.crt")
 		Expect(os.WriteFile(ca, []byte(OutboundCA()), 0o600)).To(Succeed())
-		cmd := exec.Command(filepath.Join(Must(tools.Root()), "bin", "plugdock"), "login", "person", "api", "--namespace", ns.Name)
+		cmd := exec.Command(CLIPath(), "login", "person", "api", "--namespace", ns.Name)
 		cmd.Env = append(os.Environ(), "SSL_CERT_FILE="+ca)
 		cli := Must(gexec.Start(cmd, GinkgoWriter, GinkgoWriter))
 		DeferCleanup(func() { cli.Kill() })

@@ -122,7 +122,7 @@ var _ = Describe("The pod webhook", Ordered, Serial, func() {
 	})
 
 	It("equips pods while the manager is down", func() {
-		System.TakeDown("plugdock-manager")
+		System.TakeDown(ManagerDeployment)
 		log, _ := ns.Finish(labelledPod("cat /agent-plugins/skills/recall/SKILL.md"))
 		Expect(log).To(ContainSubstring("Look it up."))
 	})

@@ -97,11 +97,6 @@ func whenAllReady(ctx context.Context, ns Namespace, count int) <-chan time.Time
 }
 
 var _ = Describe("Scale", Label("bench"), Serial, func() {
-	restartManager := func() {
-		Must(System.Kubectl("rollout", "restart", "deployment", ManagerDeployment))
-		Must(System.Kubectl("rollout", "status", "deployment", ManagerDeployment))
-	}
-
 	DescribeTable("of skills-only plugins", func(ctx context.Context, count int) {
 		ns := NewNamespace("scale")
 		// The namespace's gateway is running before the clock does.
@@ -127,7 +122,7 @@ var _ = Describe("Scale", Label("bench"), Serial, func() {
 		time.Sleep(15 * time.Second)
 		AddReportEntry("writes in 15 s at rest", fmt.Sprint(managerWritesSince(ns, writes)))
 
-		restartManager()
+		RestartManager()
 		time.Sleep(20 * time.Second)
 		AddReportEntry("writes in 20 s after a restart", fmt.Sprint(managerWritesSince(ns, writes)))
 		AddReportEntry("the manager's memory after a restart", fmt.Sprintf("%.0f MB", managerMemoryMB()))

@@ -208,7 +208,7 @@ var _ = Describe("A stdio server with a shared workspace", func() {
 	It("reads the agent's files and writes files that the agent can change", func() {
 		const id = "workspace-files"
 		example := func(name string) string {
-			return string(Must(os.ReadFile(filepath.Join(Must(tools.Root()), "examples", name))))
+			return string(Must(os.ReadFile(InCheckout("examples/" + name))))
 		}
 		ns := NewNamespace("workspace")
 		repository := ns.NewRepository("plugins")

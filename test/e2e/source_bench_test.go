@@ -80,8 +80,7 @@ var _ = Describe("Sources: benchmarks", Label("bench"), Serial, func() {
 		ns := NewNamespace("bench-large")
 		source := prepare(ns)
 		// A manager that has been busy has room to spare, which would hide the growth.
-		Must(System.Kubectl("rollout", "restart", "deployment/plugdock-manager"))
-		Must(System.Kubectl("rollout", "status", "deployment/plugdock-manager"))
+		RestartManager()
 		ns.Install("small", skillPlugin("small", "small"))
 		ns.WaitReady("small")
 		before, _ := residentMB()

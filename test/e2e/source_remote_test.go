@@ -155,9 +155,7 @@ var _ = Describe("Sources: remote", Ordered, ContinueOnFailure, func() {
 		ns.WaitServing("image", first)
 		expectSkillServed(ns, "image", "first-image")
 
-		dir := GinkgoT().TempDir()
-		gittest.WriteFiles(GinkgoTB(), dir, skillPlugin("artifact", "from-oras"))
-		registry.ORAS(dir, "artifact:1", ".")
+		registry.ORAS(skillPlugin("artifact", "from-oras").Folder(), "artifact:1", ".")
 		follow("artifact", "artifact:1")
 		ns.WaitReady("artifact")
 		expectSkillServed(ns, "artifact", "from-oras")

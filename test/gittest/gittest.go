@@ -94,7 +94,7 @@ func (r *Repo) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: env}).ServeHTTP(w, request)
 }
 
-// WriteFiles writes files under dir. Content that starts with "#!" makes an
+// WriteFiles writes files under dir. A program, or content that starts with "#!", makes an
 // executable, and "-> target" makes a link.
 func WriteFiles(t testing.TB, dir string, files map[string]string) {
 	t.Helper()
@@ -107,7 +107,7 @@ func WriteFiles(t testing.TB, dir string, files map[string]string) {
 		case err != nil:
 		case isLink:
 			err = os.Symlink(target, file)
-		case strings.HasPrefix(content, "#!"):
+		case strings.HasPrefix(content, "#!"), strings.HasPrefix(content, "\x7fELF"):
 			err = os.WriteFile(file, []byte(content), 0o755)
 		default:
 			err = os.WriteFile(file, []byte(content), 0o644)

@@ -125,3 +125,9 @@ func (s Session) Call(tool, arguments string) (string, error) {
 	}
 	return text.String(), nil
 }
+
+// DefaultSkills lists the skills of the default catalog.
+func (ns Namespace) DefaultSkills() ([]string, error) {
+	c, err := ns.Catalog("default")
+	return c.SkillNames(), err
+}

@@ -34,18 +34,3 @@ func (ns Namespace) CLI(status int, args ...string) (stdout, stderr string) {
 	Expect(session.ExitCode()).To(Equal(status), "%s", session.Err.Contents())
 	return string(session.Out.Contents()), string(session.Err.Contents())
 }
-
-// Folder writes the files to a new folder. One that starts with #! is executable.
-func (f Files) Folder() string {
-	GinkgoHelper()
-	dir := GinkgoT().TempDir()
-	for name, content := range f {
-		path, mode := filepath.Join(dir, name), os.FileMode(0o644)
-		if strings.HasPrefix(content, "#!") {
-			mode = 0o755
-		}
-		Expect(os.MkdirAll(filepath.Dir(path), 0o755)).To(Succeed())
-		Expect(os.WriteFile(path, []byte(content), mode)).To(Succeed())
-	}
-	return dir
-}

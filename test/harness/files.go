@@ -4,7 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"path/filepath"
 	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+
+	"github.com/plugdock/plugdock/test/gittest"
 )
 
 // Files maps slash-separated paths to contents.
@@ -47,4 +52,13 @@ func (f Files) Under(folder string) Files {
 		moved[path.Join(folder, name)] = content
 	}
 	return moved
+}
+
+// Folder writes the files to a new folder, as gittest.WriteFiles does.
+func (f Files) Folder() string {
+	GinkgoHelper()
+	// A folder that TempDir makes is closed to other users, and kubectl cp would keep it so.
+	dir := filepath.Join(GinkgoT().TempDir(), "files")
+	gittest.WriteFiles(GinkgoTB(), dir, f)
+	return dir
 }

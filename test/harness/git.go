@@ -3,11 +3,12 @@ package harness
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/plugdock/plugdock/test/gittest"
 )
 
 const gitHost = "git.plugdock-fixtures.svc:8080"
@@ -42,18 +43,10 @@ func newRepository(path string) Repository {
 }
 
 // Push makes the files the whole content of the current branch, and returns the commit.
-// A file that starts with #!, or is a program, is executable.
 func (r Repository) Push(files Files) string {
 	GinkgoHelper()
 	r.Git("rm", "-r", "--force", "--ignore-unmatch", ".")
-	for name, content := range files {
-		path, mode := filepath.Join(r.dir, name), os.FileMode(0o644)
-		if strings.HasPrefix(content, "#!") || strings.HasPrefix(content, "\x7fELF") {
-			mode = 0o755
-		}
-		Expect(os.MkdirAll(filepath.Dir(path), 0o755)).To(Succeed())
-		Expect(os.WriteFile(path, []byte(content), mode)).To(Succeed())
-	}
+	gittest.WriteFiles(GinkgoTB(), r.dir, files)
 	r.Git("add", "--all", "--force")
 	r.Git("commit", "--allow-empty", "--message=Change the plugin")
 	r.Git("push", "origin", "HEAD")

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/test/tools"
 )
 
 // Patience is the default deadline of Eventually. It is met only by a failure, so it suits a loaded machine.
@@ -81,4 +83,10 @@ func Must[T any](value T, err error) T {
 	GinkgoHelper()
 	Expect(err).NotTo(HaveOccurred())
 	return value
+}
+
+// InCheckout is the absolute form of a path in the checkout.
+func InCheckout(path string) string {
+	GinkgoHelper()
+	return filepath.Join(Must(tools.Root()), path)
 }

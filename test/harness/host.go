@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -10,22 +9,18 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
-
-	"github.com/plugdock/plugdock/test/tools"
 )
 
 // OutboundCA is the PEM certificate that test/values.yaml has the installation trust.
 func OutboundCA() string {
 	GinkgoHelper()
 	var values struct{ Outbound struct{ CA string } }
-	Expect(yaml.Unmarshal(Must(os.ReadFile(filepath.Join(Must(tools.Root()), "test", "values.yaml"))), &values)).To(Succeed())
+	Expect(yaml.Unmarshal(Must(os.ReadFile(InCheckout("test/values.yaml"))), &values)).To(Succeed())
 	return values.Outbound.CA
 }
 
@@ -42,9 +37,7 @@ func (ns Namespace) HostURL(name string) string { return "https://" + name + "."
 // Host serves a handler of this process behind a Service, with a certificate from OutboundCA, and returns its URL.
 func (ns Namespace) Host(name string, handler http.Handler) string {
 	GinkgoHelper()
-	var nodes corev1.NodeList
-	Expect(Client.List(context.Background(), &nodes)).To(Succeed())
-	address := nodes.Items[0].Status.Addresses[0].Address
+	address := NodeIP()
 	listener := Must(net.Listen("tcp", net.JoinHostPort(address, "0")))
 
 	const probe = "/host-is-up"

@@ -1,21 +1,13 @@
 package harness
 
 import (
-	"path/filepath"
+	"context"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/plugdock/plugdock/test/tools"
 )
-
-// InCheckout is the absolute form of a path in the checkout.
-func InCheckout(path string) string {
-	GinkgoHelper()
-	return filepath.Join(Must(tools.Root()), path)
-}
 
 // OnNode runs a command among the node's own mounts and processes.
 func OnNode(command ...string) (string, error) {
@@ -65,4 +57,12 @@ func (ns Namespace) ClaimFolder(name string) string {
 	Expect(ns.Get(name, &claim)).To(Succeed())
 	Expect(Namespace{}.Get(claim.Spec.VolumeName, &volume)).To(Succeed())
 	return volume.Spec.Local.Path
+}
+
+// NodeIP is where a spec can listen for pods. Only the test cluster reaches it.
+func NodeIP() string {
+	GinkgoHelper()
+	var nodes corev1.NodeList
+	Expect(Client.List(context.Background(), &nodes)).To(Succeed())
+	return nodes.Items[0].Status.Addresses[0].Address
 }

@@ -104,3 +104,21 @@ func (ns Namespace) onlyPod(labels map[string]string) corev1.Pod {
 	}).Should(Equal(1), "running pods with the labels %v", labels)
 	return pods[0]
 }
+
+// ApplySource applies an AgentPlugin or an AgentPluginSet whose source is given in YAML, formatted as by Sprintf.
+func (ns Namespace) ApplySource(kind, name, source string, args ...any) {
+	GinkgoHelper()
+	ns.Apply("{apiVersion: plugdock.dev/v1alpha1, kind: %s, metadata: {name: %q}, spec: {source: {%s}}}", kind, name, fmt.Sprintf(source, args...))
+}
+
+// WaitSourceFailure waits until a plugin's source fails for a reason, and returns the message.
+func (ns Namespace) WaitSourceFailure(id, reason string) string {
+	GinkgoHelper()
+	var message string
+	Eventually(func(g Gomega) {
+		condition, err := ns.Condition(id, v1alpha1.ConditionSourceReady)
+		g.Expect(condition, err).To(HaveField("Reason", reason), condition.Message)
+		message = condition.Message
+	}).Should(Succeed())
+	return message
+}

@@ -22,6 +22,13 @@ func RunningManager() corev1.Pod {
 	return System.onlyPod(map[string]string{"app.kubernetes.io/component": "manager"})
 }
 
+// RestartManager replaces the manager's pod, and waits for the new one.
+func RestartManager() {
+	GinkgoHelper()
+	Must(System.Kubectl("rollout", "restart", "deployment", ManagerDeployment))
+	Must(System.Kubectl("rollout", "status", "deployment", ManagerDeployment))
+}
+
 // TakeDown stops a Deployment's pods until the returned function is called, or else until the spec ends.
 func (ns Namespace) TakeDown(deployment string) (bringBack func()) {
 	GinkgoHelper()
