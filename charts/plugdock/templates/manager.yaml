@@ -19,20 +19,10 @@ spec:
         {{- with .Values.manager.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ $name }}
-      enableServiceLinks: false
-      securityContext: {{- include "plugdock.podSecurity" . | nindent 8 }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with get $.Values.manager $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+      {{- include "plugdock.pod" (list . .Values.manager) | nindent 6 }}
       containers:
         - name: manager
-          image: {{ include "plugdock.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "plugdock.container" . | nindent 10 }}
           command: [/manager, --log-level={{ .Values.manager.logLevel }}]
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
@@ -59,8 +49,6 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml .Values.manager.resources | nindent 12 }}
-          securityContext: {{- include "plugdock.containerSecurity" . | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/plugdock, readOnly: true}
             - {name: store, mountPath: /store}

@@ -17,28 +17,6 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "plugdock.labels" . | nindent 4 }}
 {{- range $roles }}
-{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
-metadata:
-  name: {{ .name }}
-  {{- with .namespace }}
-  namespace: {{ quote . }}
-  {{- end }}
-  labels: {{- include "plugdock.labels" $ | nindent 4 }}
-rules: {{- toYaml .rules | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata:
-  name: {{ .name }}
-  {{- with .namespace }}
-  namespace: {{ quote . }}
-  {{- end }}
-  labels: {{- include "plugdock.labels" $ | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }}}
+{{- include "plugdock.role" (dict "root" $ "account" $name "name" .name "namespace" .namespace "rules" .rules) }}
 {{- end }}
 {{- end }}

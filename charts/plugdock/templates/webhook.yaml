@@ -46,16 +46,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
-      enableServiceLinks: false
-      securityContext: {{- include "plugdock.podSecurity" . | nindent 8 }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
-      {{- with get $.Values.webhook $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
+      {{- include "plugdock.pod" (list . .Values.webhook) | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -64,8 +55,7 @@ spec:
             matchLabels: {{- include "plugdock.webhookSelector" . | nindent 14 }}
       containers:
         - name: webhook
-          image: {{ include "plugdock.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "plugdock.container" . | nindent 10 }}
           command: [/manager, webhook]
           args:
             - --namespace={{ .Release.Namespace }}
@@ -88,8 +78,6 @@ spec:
             preStop:
               sleep: {seconds: 5}
           resources: {{- toYaml .Values.webhook.resources | nindent 12 }}
-          securityContext: {{- include "plugdock.containerSecurity" . | nindent 12 }}
-          terminationMessagePolicy: FallbackToLogsOnError
 ---
 apiVersion: v1
 kind: Service
