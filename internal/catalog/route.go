@@ -32,6 +32,9 @@ type Fault struct {
 	Message string `json:"message"`
 }
 
+// ReasonListTooLarge is why a gateway leaves out a server whose lists exceed its share. A bridge cannot know of it.
+const ReasonListTooLarge = "ListTooLarge"
+
 // Egress is where connections may go on behalf of one remote server.
 type Egress struct {
 	// Internet allows public addresses, less those in Internal.

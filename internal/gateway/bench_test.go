@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +17,8 @@ import (
 
 	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/gateway/gatewaytest"
+	"github.com/plugdock/plugdock/internal/health"
+	"github.com/plugdock/plugdock/internal/relay"
 )
 
 // BenchmarkListTools lists 2,000 tools of 200 servers, from the request to the last byte of the answer. Ten servers
@@ -80,6 +84,41 @@ func BenchmarkStart(b *testing.B) {
 				c.Apply()
 				awaitFiles(b, c)
 			}
+		})
+	}
+}
+
+// BenchmarkOutsizeLists gives the gateway's memory while all servers of one plugin answer tools/list with 7 MiB at once.
+func BenchmarkOutsizeLists(b *testing.B) {
+	description, next := strings.Repeat("x", 7<<20), streamable(newServer("t"), nil)
+	host := gatewaytest.Serve(b, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if request := relay.Fields([]byte(peek(r))); request.Text("method") == relay.ListTools {
+			fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"tools":[{"name":"t","description":"`, request.Get("id"))
+			_, _ = io.WriteString(w, description)
+			_, _ = io.WriteString(w, `"}]}}`)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}))
+	for _, servers := range []int{32, 256} {
+		b.Run(fmt.Sprint(servers, "servers"), func(b *testing.B) {
+			routes := slices.Repeat([]catalog.Server{(&site{url: host}).route()}, servers)
+			for i := range routes {
+				routes[i].Name = fmt.Sprint(i)
+			}
+			var memory runtime.MemStats
+			var peak uint64
+			for b.Loop() {
+				c := gatewaytest.New(b)
+				c.Install("p", nil, routes...)
+				NewWithT(b).Eventually(func() []health.Server {
+					runtime.ReadMemStats(&memory)
+					peak = max(peak, memory.HeapInuse)
+					return report(b, c).Servers
+				}).Should(HaveEach(HaveField("Reason", Not(Equal("Connecting")))))
+				c.Remove("p")
+			}
+			b.ReportMetric(float64(peak)/1e6, "MB-peak-heap")
 		})
 	}
 }

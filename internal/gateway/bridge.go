@@ -28,13 +28,18 @@ func (s *server) followBridge(ctx context.Context, route catalog.Server) {
 		err := link.run(ctx)
 		if link.seen {
 			lastSeen = time.Now()
-			s.gateway.log.Debug("lost a bridge", "plugin", s.plugin, "server", s.name, "error", err)
+			s.log.Debug("lost a bridge", "error", err)
 		}
-		// Not the error's text: its port numbers would make each attempt a new status.
-		s.away(ctx, reasonUnreachable, "the plugin's pod does not answer")
 		delay := bridgeRetry
 		if time.Since(lastSeen) > bridgeSlowAfter {
 			delay = bridgeSlowRetry
+		}
+		if isTooLarge(err) {
+			s.refuse(ctx, err)
+			delay = tooLargePause
+		} else {
+			// Not the error's text: its port numbers would make each attempt a new status.
+			s.away(ctx, reasonUnreachable, "the plugin's pod does not answer")
 		}
 		if !pause.For(ctx, delay) {
 			return
@@ -97,11 +102,15 @@ func (l *bridgeLink) run(parent context.Context) error {
 			lost = l.conn.Done()
 		}
 		l.listed = time.Now()
-		if err := l.list(ctx, status.Instance); err != nil && !closed(lost) {
+		switch err := l.list(ctx, status.Instance); {
+		case isTooLarge(err):
+			retry = time.After(tooLargePause)
+			l.refuse(ctx, err)
+		case err != nil && !closed(lost):
 			retry = time.After(listRetry)
 			// A server that is merely busy keeps the lists that it had.
 			if !l.state.Load().ready {
-				l.away(ctx, reasonListFailed, err.Error())
+				l.away(ctx, reasonListFailed, relay.ListTools+": "+withoutItsWords(err))
 			}
 		}
 	}
@@ -109,7 +118,7 @@ func (l *bridgeLink) run(parent context.Context) error {
 
 // dial opens the connection for calls, which lasts as long as ctx.
 func (l *bridgeLink) dial(ctx context.Context) error {
-	dialCtx, cancel := context.WithTimeout(ctx, bridgeDialTimeout)
+	dialCtx, cancel := l.strictly(ctx, bridgeDialTimeout)
 	defer cancel()
 	conn, err := l.upstream.Dial(dialCtx, l.route.URL, l.route.BridgeToken)
 	if err != nil {

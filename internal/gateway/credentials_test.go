@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -169,6 +170,22 @@ func TestClientCredentials(t *testing.T) {
 	g.Eventually(answer).Should(Receive(Equal("echo:3<nil>")))
 	g.Expect(provider.TokenRequests.Load()).To(BeNumerically(">", fetched))
 	g.Expect(fmt.Sprint(host.requests(), c.Log())).NotTo(ContainSubstring(authtest.RobotSecret))
+}
+
+func TestFailedListQuotesNoStdioServer(t *testing.T) {
+	t.Parallel()
+	g, c, server := NewWithT(t), gatewaytest.New(t), newServer("echo")
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			if method == relay.ListTools {
+				return nil, errors.New("upstream-secret has expired")
+			}
+			return next(ctx, method, request)
+		}
+	})
+	c.Install("p", nil, startPod(t, server).route("s"))
+	g.Eventually(stateOf(t, c)).Should(failWith("ListFailed", "tools/list: the answer is the error"))
+	g.Expect(c.Log() + get(t, c.URL+catalog.PathFeed).Body).NotTo(ContainSubstring("upstream-secret"))
 }
 
 func TestQuotedCredentialReachesNoLog(t *testing.T) {

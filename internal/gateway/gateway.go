@@ -5,6 +5,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"reflect"
@@ -65,6 +66,7 @@ type Gateway struct {
 	started time.Time
 	tokens  map[string]*agentToken
 	servers map[serverKey]*server
+	turns   map[string]chan struct{}
 	plugins map[string]*pluginFiles
 }
 
@@ -121,12 +123,16 @@ func (g *Gateway) Apply(config catalog.Config) {
 }
 
 func (g *Gateway) applyServers(config catalog.Config) {
-	servers := map[serverKey]*server{}
+	servers, turns := map[serverKey]*server{}, map[string]chan struct{}{}
 	for _, plugin := range config.Plugins {
+		turns[plugin.ID] = cmp.Or(g.turns[plugin.ID], make(chan struct{}, largeTurns))
 		for _, route := range plugin.Servers {
 			key := serverKey{plugin.ID, route.Name}
 			if servers[key] = g.servers[key]; servers[key] == nil {
-				servers[key] = g.startServer(key)
+				servers[key] = g.startServer(key, turns[plugin.ID])
+			}
+			if servers[key].share.divide(len(plugin.Servers)) {
+				signal(servers[key].stale)
 			}
 			servers[key].setRoute(route)
 		}
@@ -137,7 +143,7 @@ func (g *Gateway) applyServers(config catalog.Config) {
 			g.metrics.forget(key)
 		}
 	}
-	g.servers = servers
+	g.servers, g.turns = servers, turns
 }
 
 func (g *Gateway) applyFiles(config catalog.Config) {

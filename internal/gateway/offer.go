@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -18,8 +17,6 @@ const (
 	listTimeout = 20 * time.Second
 	// extrasTimeout is shorter: prompts and resources must not hold up a server's tools for long.
 	extrasTimeout = 5 * time.Second
-	// maxListBytes bounds what one server can make the gateway keep and every agent read.
-	maxListBytes = 8 << 20
 )
 
 // offer is what a server listed.
@@ -59,15 +56,20 @@ var (
 	templateList = listKind{relay.ListTemplates, "resources", "resourceTemplates", "uriTemplate", mendResource[mcp.ResourceTemplate]}
 )
 
-func readOffer(ctx context.Context, backend relay.Backend, log *slog.Logger) (*offer, error) {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	description, err := backend.Describe(ctx)
+func (s *server) readOffer(ctx context.Context) (*offer, error) {
+	d, err := s.upstream.Describe(ctx)
 	if err != nil {
 		return nil, err
 	}
-	o := &offer{read: true, instructions: description.Instructions}
-	if o.tools, err = toolList.read(ctx, backend, description, log); err != nil {
+	left := s.share.room()
+	if err := left.take(len(d.Instructions)+len(d.ServerInfo)+len(d.Capabilities)+len(d.Meta), 0); err != nil {
+		return nil, err
+	}
+	toolsCtx, cancel := s.strictly(ctx, listTimeout)
+	o := &offer{read: true, instructions: d.Instructions}
+	o.tools, err = s.readList(toolsCtx, toolList, d, &left)
+	cancel()
+	if err != nil {
 		return nil, err
 	}
 	o.mirrors = make(map[string]relay.Mirrored, len(o.tools))
@@ -78,13 +80,11 @@ func readOffer(ctx context.Context, backend relay.Backend, log *slog.Logger) (*o
 	ctx, cancel = context.WithTimeout(ctx, extrasTimeout)
 	defer cancel()
 	extra := func(kind listKind) []entry {
-		entries, err := kind.read(ctx, backend, description, log)
-		// Not the server's own words, which may quote a credential.
-		if refusal, ok := errors.AsType[*relay.Error](err); ok {
-			err = fmt.Errorf("the answer is the error %d", refusal.Code)
-		}
+		before := left
+		entries, err := s.readList(ctx, kind, d, &left)
 		if err != nil {
-			log.Warn("a list is left out", "list", kind.method, "error", err)
+			left = before
+			s.log.Warn("a list is left out", "list", kind.method, "error", withoutItsWords(err))
 		}
 		return entries
 	}
@@ -92,33 +92,42 @@ func readOffer(ctx context.Context, backend relay.Backend, log *slog.Logger) (*o
 	return o, nil
 }
 
-func (k listKind) read(ctx context.Context, backend relay.Backend, d relay.Description, log *slog.Logger) ([]entry, error) {
+func (s *server) readList(ctx context.Context, k listKind, d relay.Description, left *room) ([]entry, error) {
 	if !d.Offers(k.capability) {
 		return nil, nil
 	}
-	items, err := relay.List(ctx, backend, k.method)
+	items, err := relay.List(ctx, charged{s.upstream, left}, k.method)
 	if isMethodNotFound(err) {
 		return nil, nil
 	}
+	if err == nil {
+		// A merged list may put this much before each item's name, and a server's name has no limit.
+		err = left.take(len(items)*len(s.alias()), 0)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", k.method, err)
+		return nil, err
 	}
 	var entries []entry
-	seen, size := map[string]bool{}, 0
+	seen := map[string]bool{}
 	for _, item := range items {
-		if size += len(item); size > maxListBytes {
-			return nil, fmt.Errorf("%s: the list is larger than %d MiB", k.method, maxListBytes>>20)
-		}
 		fields := withoutNulls(relay.Fields(item))
 		key := fields.Text(k.key)
 		if fields, err = k.mend(fields); err != nil {
-			log.Warn("a malformed item is left out", "list", k.method, "item", key, "error", err)
+			s.log.Warn("a malformed item is left out", "list", k.method, "item", key[:min(len(key), maxLoggedName)], "error", err)
 		} else if key != "" && !seen[key] {
 			seen[key] = true
 			entries = append(entries, entry{key, fields})
 		}
 	}
 	return entries, nil
+}
+
+// withoutItsWords describes a failure, but does not repeat a server's own error, which may quote a credential.
+func withoutItsWords(err error) string {
+	if refusal, ok := errors.AsType[*relay.Error](err); ok {
+		return fmt.Sprintf("the answer is the error %d", refusal.Code)
+	}
+	return err.Error()
 }
 
 func isMethodNotFound(err error) bool {

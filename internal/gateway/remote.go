@@ -34,6 +34,7 @@ func (s *server) followRemote(ctx context.Context, route catalog.Server) {
 		Credentials: s.credentials,
 		Mirrors:     func(tool string) relay.Mirrored { return s.state.Load().offer.mirrors[tool] },
 		Doubt:       func() { signal(doubt) },
+		WrapBody:    s.share.meterResponse,
 	})
 	if err != nil {
 		s.fail(ctx, reasonUnreachable, err.Error())
@@ -44,6 +45,9 @@ func (s *server) followRemote(ctx context.Context, route catalog.Server) {
 		failure := client.Explain(s.useRemote(ctx, client, doubt))
 		wait, state := delay, s.state.Load()
 		switch {
+		case isTooLarge(failure):
+			wait = tooLargePause
+			s.refuse(ctx, failure)
 		case state.ready && time.Since(start) > maxRemotePause:
 			delay, wait = checkPause/2, 0
 			s.away(ctx, reasonReconnecting, failure.Message)
@@ -102,7 +106,7 @@ func (s *server) useRemote(ctx context.Context, client *remote.Client, doubt <-c
 }
 
 func (s *server) connectRemote(ctx context.Context, client *remote.Client) (*relay.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	ctx, cancel := s.strictly(ctx, connectTimeout)
 	defer cancel()
 	stream, err := client.Open(ctx)
 	if err != nil {

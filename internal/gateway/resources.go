@@ -13,6 +13,10 @@ import (
 // aliasScheme begins the second URI that every resource of a server has: plugdock://<plugin>/<server>/<its own URI>.
 const aliasScheme = "plugdock://"
 
+func (k serverKey) alias() string {
+	return aliasScheme + k.plugin + "/" + url.PathEscape(catalog.ServerSegment(k.name)) + "/"
+}
+
 // resourceTable merges resources. They keep their URIs, because tools' results and skills mention them. A URI that
 // an earlier plugin has taken, or that would pass for one of the gateway's, is listed by its alias.
 type resourceTable struct {
@@ -35,7 +39,7 @@ func (t *resourceTable) addSkills(skills []servedSkill) {
 }
 
 func (t *resourceTable) add(s *server, o *offer) {
-	alias := aliasScheme + s.plugin + "/" + url.PathEscape(catalog.ServerSegment(s.name)) + "/"
+	alias := s.alias()
 	t.aliases[alias] = s
 	list := func(kind listKind, item entry, own bool) json.RawMessage {
 		if !own || reserved(item.key) || !claim(t.exact, item.key, target{s, item.key}) {

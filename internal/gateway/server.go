@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,8 @@ func (k serverKey) String() string { return fmt.Sprintf("server %q of plugin %q"
 type server struct {
 	serverKey
 	gateway  *Gateway
+	log      *slog.Logger
+	share    share
 	upstream *relay.Upstream
 	handler  *relay.Handler
 	stop     context.CancelFunc
@@ -72,17 +75,19 @@ type serverState struct {
 	replaced  chan struct{}
 }
 
-func (g *Gateway) startServer(key serverKey) *server {
+func (g *Gateway) startServer(key serverKey, turns chan struct{}) *server {
 	s := &server{
 		serverKey: key,
 		gateway:   g,
-		upstream:  relay.NewUpstream(relay.UpstreamOptions{Log: g.log.With("plugin", key.plugin, "server", key.name), FollowCaller: true}),
+		log:       g.log.With("plugin", key.plugin, "server", key.name),
+		share:     share{turns: turns},
 		stale:     make(chan struct{}, 1),
 		rerouted:  make(chan struct{}, 1),
 		reroute:   func() {},
 
 		newCredentials: make(chan struct{}, 1),
 	}
+	s.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: s.log, FollowCaller: true, WrapLink: s.share.meterLink})
 	s.handler = relay.NewHandler(direct{s}, relay.HandlerOptions{})
 	s.state.Store(&serverState{offer: &offer{}, replaced: make(chan struct{})})
 	ctx, stop := context.WithCancel(g.ctx)
@@ -177,8 +182,7 @@ func (s *server) replaceState(change func(*serverState)) {
 		return
 	}
 	if next.ready != old.ready || next.reason != old.reason {
-		s.gateway.log.Info("server", "plugin", s.plugin, "server", s.name,
-			"ready", next.ready, "reason", next.reason, "message", next.message)
+		s.log.Info("server", "ready", next.ready, "reason", next.reason, "message", next.message)
 	}
 	next.replaced = make(chan struct{})
 	s.state.Store(&next)
@@ -203,9 +207,19 @@ func (s *server) fail(ctx context.Context, reason, message string) {
 	})
 }
 
+// refuse takes the lists of a server out of the catalog, because they have outgrown its share.
+func (s *server) refuse(ctx context.Context, why error) {
+	s.update(ctx, func(state *serverState) {
+		if state.offer.read {
+			state.offer = &offer{}
+		}
+		state.ready, state.reason, state.message, state.waitUntil = false, catalog.ReasonListTooLarge, why.Error(), time.Time{}
+	})
+}
+
 // list reads what the server offers, which makes it ready.
 func (s *server) list(ctx context.Context, instance string) error {
-	offer, err := readOffer(ctx, s.upstream, s.gateway.log.With("plugin", s.plugin, "server", s.name))
+	offer, err := s.readOffer(ctx)
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,10 @@ func (u *Upstream) Dial(ctx context.Context, baseURL, token string) (*Conn, erro
 		return nil, fmt.Errorf("the bridge answered with HTTP status %d", answer.StatusCode)
 	}
 
-	l := &link{newConn(linkStream(upgraded, upgraded), u.options), u}
+	if u.options.WrapLink != nil {
+		answer.Body = u.options.WrapLink(upgraded)
+	}
+	l := &link{newConn(linkStream(answer.Body, upgraded), u.options), u}
 	l.conn.receive, l.conn.onLink = l.receive, true
 	go l.conn.read()
 	go l.keepAlive()

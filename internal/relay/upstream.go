@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -27,6 +28,9 @@ type UpstreamOptions struct {
 	// FollowCaller lets the first caller choose the kind of revision for a
 	// server that speaks both.
 	FollowCaller bool
+
+	// WrapLink, if set, stands between a link and its reader, which reads until an error.
+	WrapLink func(io.ReadCloser) io.ReadCloser
 }
 
 // Upstream is a Backend that outlives its connections. Listeners stay in place

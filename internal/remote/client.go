@@ -40,6 +40,8 @@ type Options struct {
 	Mirrors func(tool string) relay.Mirrored
 	// Doubt is called when a request fails in a way that the next may too. It must not block.
 	Doubt func()
+	// WrapBody, if set, stands between each response and its reader.
+	WrapBody func(body io.ReadCloser, mediaType string) io.ReadCloser
 }
 
 // Client opens connections to one remote server.
@@ -150,6 +152,9 @@ func (c *Client) send(ctx context.Context, method string, to *url.URL, header ht
 	response, err := c.http.Do(request)
 	switch {
 	case err == nil:
+		if c.WrapBody != nil {
+			response.Body = c.WrapBody(response.Body, mediaType(response))
+		}
 		return response, nil
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
