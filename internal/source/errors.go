@@ -70,10 +70,11 @@ func (e *Error) lasting() bool {
 
 // explain words any error as an [Error]. It leaves out what differs from one
 // try to the next: local ports, the resolver, the time, scratch folders.
-func explain(err error) *Error {
-	if err == nil {
-		return nil
-	}
+func explain(err error) *Error { return origin{}.explain(err) }
+
+// explain is for an error that may quote this source's server. It masks the
+// credentials before the message is cut, which could leave a part of one.
+func (o origin) explain(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return known
 	}
@@ -98,7 +99,7 @@ func explain(err error) *Error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err
 	}
-	return errorf(ReasonFetchFailed, "%v", err)
+	return errorf(ReasonFetchFailed, "%s", o.redact(err.Error()))
 }
 
 func explainNetwork(err error) *Error {

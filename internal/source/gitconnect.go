@@ -74,9 +74,7 @@ func httpClient(spec *Git, endpoint *transport.Endpoint, network *dialer) (trans
 	case credentials.hasAny("bearerToken"):
 		auth = &githttp.TokenAuth{Token: credentials.text("bearerToken")}
 	case credentials.hasAny("username", "password") && !credentials.hasAny("identity"):
-		// Hosts that take a token as the password take any name with it.
-		username := cmp.Or(credentials.text("username"), endpoint.User, "git")
-		auth = &githttp.BasicAuth{Username: username, Password: credentials.text("password")}
+		auth = &githttp.BasicAuth{Username: httpUser(credentials, endpoint), Password: credentials.text("password")}
 	case credentials != nil && !credentials.hasAny("ca.crt", "caFile", "tls.crt"):
 		return nil, nil, errorf(ReasonInvalidCredentials,
 			"for an HTTP(S) URL the Secret needs the keys username and password, or bearerToken, ca.crt, or tls.crt and tls.key")
@@ -99,6 +97,11 @@ func httpClient(spec *Git, endpoint *transport.Endpoint, network *dialer) (trans
 		return response, nil
 	})
 	return githttp.NewClient(&http.Client{Transport: checked}), auth, nil
+}
+
+// httpUser has a default, since hosts that take a token as the password take any name with it.
+func httpUser(credentials secret, endpoint *transport.Endpoint) string {
+	return cmp.Or(credentials.text("username"), endpoint.User, "git")
 }
 
 func checkGitResponse(response *http.Response, authenticated bool) error {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	. "github.com/onsi/gomega"
 	"golang.org/x/crypto/ssh"
 
@@ -96,6 +97,17 @@ func TestCredentialsDoNotFollowARedirectElsewhere(t *testing.T) {
 		h.lookWith(url+"/plugins.git", "ca.crt", ca, "password", "a-token")
 		h.Expect(leaked.Load()).To(BeFalse(), "to %s", target)
 	}
+}
+
+func TestCredentialsThatAServerRepeatsAreMasked(t *testing.T) {
+	h := newHarness(t)
+	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/x-git-upload-pack-advertisement")
+		_ = pktline.NewEncoder(w).EncodeString("ERR expired: " + r.Header.Get("Authorization"))
+	})
+	h.expectFailure(h.lookWith(url, "password", "a-password"), ReasonFetchFailed, "expired: Basic ***")
+	h.expectFailure(h.lookWith(strings.Replace(url, "//", "//team@", 1), "password", "a-password"), ReasonFetchFailed, "expired: Basic ***")
+	h.expectFailure(h.lookWith(url, "bearerToken", strings.Repeat("long", maxMessageLength)), ReasonFetchFailed, "expired: Bearer ***")
 }
 
 func TestRefusedHostsAreNeverContacted(t *testing.T) {

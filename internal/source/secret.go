@@ -67,28 +67,30 @@ func (s secret) proxyURL() (*url.URL, error) {
 
 // redact masks credentials in text that a server had a hand in.
 func (o origin) redact(text string) string {
-	var secrets []secret
-	if o.Git != nil {
-		secrets = []secret{o.Git.Credentials, o.Git.Proxy}
-	}
-	if o.OCI != nil {
-		secrets = []secret{o.OCI.Proxy}
-		logins, _ := secret(o.OCI.Credentials).registryLogins()
-		for _, login := range logins {
-			secrets = append(secrets, secret{
-				"username": []byte(login.Username), "password": []byte(login.Password),
-				"bearerToken": []byte(cmp.Or(login.RegistryToken, login.IdentityToken)),
-			})
-		}
-	}
-	for _, s := range secrets {
-		basic := base64.StdEncoding.EncodeToString([]byte(s.text("username") + ":" + s.text("password")))
-		for _, value := range []string{basic, s.text("password"), s.text("bearerToken")} {
+	mask := func(username, password, token string) {
+		basic := base64.StdEncoding.EncodeToString([]byte(username + ":" + password))
+		for _, value := range []string{basic, password, token} {
 			// Masking a very short value would garble the words around it, and so reveal it.
 			if len(value) >= 6 {
 				text = strings.ReplaceAll(text, value, "***")
 			}
 		}
 	}
+	var proxy secret
+	if o.Git != nil {
+		proxy = o.Git.Proxy
+		if endpoint, err := parseGitURL(o.Git.URL); err == nil {
+			login := secret(o.Git.Credentials)
+			mask(httpUser(login, endpoint), login.text("password"), login.text("bearerToken"))
+		}
+	}
+	if o.OCI != nil {
+		proxy = o.OCI.Proxy
+		logins, _ := secret(o.OCI.Credentials).registryLogins()
+		for _, login := range logins {
+			mask(login.Username, login.Password, cmp.Or(login.RegistryToken, login.IdentityToken))
+		}
+	}
+	mask(proxy.text("username"), proxy.text("password"), "")
 	return text
 }

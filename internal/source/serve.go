@@ -137,7 +137,7 @@ func (s *session) explain(err error) *Error {
 	if _, explained := errors.AsType[*Error](err); !explained && s.network != nil && s.network.fault() != nil {
 		err = s.network.fault()
 	}
-	failure := explain(err)
+	failure := s.job.Source.explain(err)
 	return &Error{Reason: failure.Reason, Message: s.job.Source.redact(failure.Message)}
 }
 
