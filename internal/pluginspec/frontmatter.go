@@ -1,8 +1,6 @@
 package pluginspec
 
-import (
-	"strings"
-)
+import "strings"
 
 const fence = "---"
 
@@ -17,6 +15,7 @@ type frontmatter struct {
 	colonLine int
 }
 
+// parseFrontmatter gives the end even with a fault, once that is known.
 func parseFrontmatter(file string) (frontmatter, *fault) {
 	end, problem := closingFence(file)
 	if problem != nil {
@@ -24,8 +23,8 @@ func parseFrontmatter(file string) (frontmatter, *fault) {
 	}
 	// The opening fence stays in as YAML's own document marker, so that lines are the file's.
 	front := frontmatter{end: end, text: strings.ReplaceAll(strings.ReplaceAll(file[:end], "\r\n", "\n"), "\r", "\n")}
-	if problem = checkEncoding(front.text); problem != nil {
-		return frontmatter{}, problem
+	if problem = requireUTF8(front.text); problem != nil {
+		return front, problem
 	}
 	if front.fields, problem = parseYAML(front.text); problem != nil && problem.code == CodeInvalidFrontmatter {
 		if quoted, line := quoteDescription(front.text); line > 0 {
@@ -34,7 +33,7 @@ func parseFrontmatter(file string) (frontmatter, *fault) {
 		}
 	}
 	if problem != nil {
-		return frontmatter{}, problem
+		return front, problem
 	}
 	// These are text by definition, so `name: 2048` is a name and not a number.
 	for _, key := range []string{"name", "description", "license", "compatibility", "allowed-tools"} {
@@ -45,29 +44,32 @@ func parseFrontmatter(file string) (frontmatter, *fault) {
 	return front, nil
 }
 
+// closingFence returns the offset of the line that ends the frontmatter.
 func closingFence(file string) (int, *fault) {
-	for at := 0; at < len(file) && at <= maxFrontmatterBytes; {
-		line := file[at:]
-		if end := strings.IndexAny(line, "\r\n"); end >= 0 {
-			line = line[:end]
-		}
-		isFence := strings.TrimRight(line, " \t") == fence
-		if isFence && at > 0 {
-			return at, nil
-		}
-		if !isFence && at == 0 {
-			break
-		}
-		if at += len(line) + 1; at > maxFrontmatterBytes {
-			return 0, faultf(CodeLimitExceeded, 1, `the frontmatter does not end within %d bytes; close it with a line "---", and move long text to the body`, maxFrontmatterBytes)
-		} else if at >= len(file) {
+	at, opened := nextLine(file, 0)
+	if !opened {
+		return 0, faultf(CodeFrontmatterMissing, 1, `the file does not begin with frontmatter; make its first line "---", followed by name, description and another "---"`)
+	}
+	for at <= maxFrontmatterBytes {
+		if at >= len(file) {
 			return 0, faultf(CodeInvalidFrontmatter, 1, `the frontmatter is never closed; end it with a line "---"`)
 		}
+		next, closed := nextLine(file, at)
+		if closed {
+			return at, nil
+		}
+		at = next
 	}
-	if problem := checkEncoding(file[:min(len(file), len(fence))]); problem != nil && strings.ContainsRune(file, 0) {
-		return 0, problem
+	return 0, faultf(CodeLimitExceeded, 1, `the frontmatter does not end within %d bytes; close it with a line "---", and move long text to the body`, maxFrontmatterBytes)
+}
+
+// nextLine steps over the line at an offset, and tells whether that was a fence. As in YAML, CR ends a line too.
+func nextLine(file string, at int) (next int, wasFence bool) {
+	line := file[at:]
+	if end := strings.IndexAny(line, "\r\n"); end >= 0 {
+		line = line[:end]
 	}
-	return 0, faultf(CodeFrontmatterMissing, 1, `the file does not begin with frontmatter; make its first line "---", followed by name, description and another "---"`)
+	return at + len(line) + 1, strings.TrimRight(line, " \t") == fence
 }
 
 // quoteDescription puts in quotes a plain description that holds a colon,

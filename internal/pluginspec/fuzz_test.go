@@ -3,6 +3,7 @@ package pluginspec
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -118,9 +119,9 @@ func FuzzFrontmatter(f *testing.F) {
 
 func fieldsOf(t *testing.T, skillMD []byte) map[string]any {
 	t.Helper()
-	text, err := readText(bytes.NewReader(skillMD), maxSkillFileBytes)
+	text, err := io.ReadAll(decode(bytes.NewReader(skillMD)))
 	must(t, err)
-	front, problem := parseFrontmatter(text)
+	front, problem := parseFrontmatter(string(text))
 	if problem != nil {
 		t.Fatal(problem)
 	}

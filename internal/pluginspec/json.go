@@ -10,20 +10,9 @@ import (
 
 // readJSON reads the scope's file, which must hold an object. It returns nil on failure.
 func (s *scope) readJSON() *node {
-	name := s.place.Path
-	file, size, err := s.loader.tree.openFile(name)
-	if err != nil {
-		s.failPath(0, name, err)
-		return nil
-	}
-	defer func() { _ = file.Close() }()
-	if size > maxJSONBytes {
-		s.fail(CodeLimitExceeded, 0, "the file has %d bytes; keep it within %d", size, maxJSONBytes)
-		return nil
-	}
-	text, err := readText(file, 2*maxJSONBytes)
-	if err != nil {
-		s.failPath(0, name, err)
+	// No file doubles in size by being decoded.
+	text, ok := s.readText(maxJSONBytes, 2*maxJSONBytes, "")
+	if !ok {
 		return nil
 	}
 	doc, problem := parseJSON(text)
@@ -39,7 +28,7 @@ func (s *scope) readJSON() *node {
 }
 
 func parseJSON(text string) (*node, *fault) {
-	if problem := checkEncoding(text); problem != nil {
+	if problem := requireUTF8(text); problem != nil {
 		return nil, problem
 	}
 	// Unmarshal places a syntax error exactly, which the token reader does not.

@@ -39,6 +39,7 @@ func TestInvalidManifestRejectsThePlugin(t *testing.T) {
 		"curly quotes":         {`{“name”: 1}`, "InvalidJSON", "straight double quotes"},
 		"no-break space":       {"{\n\u00a0}", "InvalidJSON", "plugin.json:2: not valid JSON: U+00A0"},
 		"full-width comma":     {`{"a": 1，"b": 2}`, "InvalidJSON", "U+FF0C '，'"},
+		"Latin-1":              {manifestWith(",\n\"description\": \"caf\xe9\""), "InvalidEncoding", "plugin.json:2: the file is not UTF-8"},
 		"an array":             {"[]", "InvalidJSON", "holds an array"},
 		"null":                 {"null", "InvalidJSON", "holds null"},
 		"no $schema":           {`{"name": "demo"}`, "SchemaMissing", `add "$schema": "` + ManifestSchemaID},

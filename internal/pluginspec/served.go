@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"math"
+	"io"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -18,33 +19,30 @@ var hooksLine = pattern(`(?m)^["']?hooks["']?[ \t]*:`)
 // frontmatter as JSON, which is nil for a file that has none.
 //
 // Some clients run the commands under a "hooks" key, and some in the text, as
-// they load a skill. The key is taken out, and the others are disabled. UTF-16
-// becomes UTF-8. Any other file is returned as it is. Frontmatter that cannot
-// be parsed is an error, since another parser might find hooks in it.
+// they load a skill. The key is taken out, and the others are disabled. The
+// text is served as it was checked: in UTF-8, with no byte order mark. Where
+// another parser might find hooks in what this one cannot read, that is an error.
 func ServedSkill(skillMD []byte) (content []byte, frontmatter json.RawMessage, err error) {
-	written, err := readText(bytes.NewReader(skillMD), math.MaxInt64)
+	decoded, err := io.ReadAll(decode(bytes.NewReader(skillMD)))
 	if err != nil {
 		return nil, nil, err
 	}
-	text, fenced := written, strings.HasPrefix(strings.TrimLeft(written, " \t\r\n\v\f\ufeff"), fence)
-	if fenced {
-		if text, err = withoutHooks(text); err != nil {
-			return nil, nil, err
-		}
+	text := string(decoded)
+	// What starts with bytes that are no text may have frontmatter in another encoding.
+	start := strings.TrimLeft(text, " \t\r\n\v\f\ufeff")
+	if !strings.HasPrefix(start, fence) && strings.IndexRune(text, utf8.RuneError) != 0 {
+		return []byte(disableCommands(text)), nil, nil
 	}
-	text, content = disableCommands(text), skillMD
-	if text != written || bytes.HasPrefix(skillMD, []byte("\xff\xfe")) || bytes.HasPrefix(skillMD, []byte("\xfe\xff")) {
-		content = []byte(text)
+	if text, err = withoutHooks(text); err != nil {
+		return nil, nil, err
 	}
-	if !fenced {
-		return content, nil, nil
-	}
+	text = disableCommands(text)
 	front, problem := parseFrontmatter(text)
 	if problem != nil || front.fields.get(hooksKey) != nil {
 		return nil, nil, errors.New("cannot make the frontmatter safe to serve")
 	}
 	frontmatter, err = json.Marshal(front.fields.value)
-	return content, frontmatter, err
+	return []byte(text), frontmatter, err
 }
 
 func withoutHooks(text string) (string, error) {

@@ -4,6 +4,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 )
 
 func TestServedSkillHasNoHooks(t *testing.T) {
@@ -37,15 +40,27 @@ func TestServedSkillGivesALineReaderNoHooks(t *testing.T) {
 }
 
 func TestServedSkillIsOtherwiseUnchanged(t *testing.T) {
-	for _, text := range []string{"\ufeff---\r\n# note\r\nname:   x\r\ndescription: a: b\r\n---\r\nBody", "# No frontmatter\n"} {
+	for _, text := range []string{"---\r\n# note\r\nname:   x\r\ndescription: a: b\r\n---\r\nBody", "# No frontmatter\n", "# caf\xe9", skillNamed("x") + "caf\xe9"} {
 		if content, _, err := ServedSkill([]byte(text)); err != nil || string(content) != text {
 			t.Errorf("%q is served as %q, %v", text, content, err)
 		}
 	}
 }
 
+func TestAByteOrderMarkChangesNothingThatIsServed(t *testing.T) {
+	for _, form := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+		for _, text := range []string{skillNamed("翻訳"), "# No frontmatter\n"} {
+			saved, err := form.NewEncoder().Bytes([]byte(text))
+			must(t, err)
+			if content, _, err := ServedSkill(saved); err != nil || string(content) != text {
+				t.Errorf("%q is served as %q, %v", saved, content, err)
+			}
+		}
+	}
+}
+
 func TestUnparsableFrontmatterIsNotServed(t *testing.T) {
-	for _, text := range []string{"---\nhooks: [\n---\n", "\n---\nhooks: a\n---\n", "---\nhooks: a\n"} {
+	for _, text := range []string{"---\nhooks: [\n---\n", "\n---\nhooks: a\n---\n", "---\nhooks: a\n", "\ufeff\xff\xfe-\x00-\x00-\x00"} {
 		if content, _, err := ServedSkill([]byte(text)); err == nil {
 			t.Errorf("served %q", content)
 		}

@@ -109,26 +109,13 @@ func (l *loader) loadSkill(folder string, links *survey) (Skill, bool) {
 
 // readFrontmatter reads no more of the scope's SKILL.md than frontmatter can fill.
 func (s *scope) readFrontmatter() *node {
-	file, size, err := s.loader.tree.openFile(s.place.Path)
-	if err != nil {
-		s.failPath(0, skillFile, err)
-		return nil
-	}
-	defer func() { _ = file.Close() }()
-	if size > maxSkillFileBytes {
-		s.fail(CodeLimitExceeded, 0, "the file has %d bytes; keep it within %d, and move the rest to references/", size, maxSkillFileBytes)
-		return nil
-	}
-	// No file doubles in size by being decoded, and a low bound keeps the buffer small.
 	const roomForFence = 256
-	head, err := readText(file, min(2*size, maxFrontmatterBytes+roomForFence))
-	if err != nil {
-		s.failPath(0, skillFile, err)
+	head, ok := s.readText(maxSkillFileBytes, maxFrontmatterBytes+roomForFence, ", and move the rest to references/")
+	if !ok {
 		return nil
 	}
-	end, _ := closingFence(head)
-	s.loader.frontmatterBytes += end
 	front, problem := parseFrontmatter(head)
+	s.loader.frontmatterBytes += front.end
 	if problem != nil {
 		s.failText(problem)
 		return nil

@@ -69,6 +69,7 @@ func TestInvalidSkillIsSkippedAlone(t *testing.T) {
 		"open quote":          {fenced(required + "a: \"b\nc: d\ne: f"), "InvalidFrontmatter", "SKILL.md:4:"},
 		"after wide space":    {fenced("name: x\ndescription: |\n  文\n  \u3000字\nlicense: a: b"), "InvalidFrontmatter", `SKILL.md:6: skill "x": the frontmatter is not valid YAML: mapping`},
 		"C1 control":          {fenced(required + "license: a\u0092s\nc: d"), "InvalidFrontmatter", `SKILL.md:4: skill "x": the frontmatter is not valid YAML, and holds the invisible character U+0092`},
+		"NUL":                 {fenced(required + "license: a\x00"), "InvalidFrontmatter", "the invisible character U+0000"},
 		"Latin-1":             {fenced("name: x\ndescription: caf\xe9"), "InvalidEncoding", "SKILL.md:3:"},
 	} {
 		t.Run(name, func(t *testing.T) {

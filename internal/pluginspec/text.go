@@ -2,7 +2,9 @@ package pluginspec
 
 import (
 	"io"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -11,20 +13,39 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// readText reads at most most bytes of text, honouring a byte order mark.
-func readText(r io.Reader, most int64) (string, error) {
-	var text strings.Builder
-	_, err := io.Copy(&text, io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), most))
-	return text.String(), cause(err)
+// decode reads text as UTF-8, or as its byte order mark says, and drops the mark.
+func decode(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-func checkEncoding(text string) *fault {
-	for at, r := range text {
-		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(text[at:], string(utf8.RuneError)) {
-			return faultf(CodeInvalidEncoding, lineAt(text, at), "the file is not UTF-8 text; save it as UTF-8")
-		}
+// readText returns up to most bytes of the scope's file as text. It refuses a
+// file that is larger than limit, with the advice.
+func (s *scope) readText(limit, most int64, advice string) (text string, ok bool) {
+	name := path.Base(s.place.Path)
+	file, size, err := s.loader.tree.openFile(s.place.Path)
+	if err != nil {
+		s.failPath(0, name, err)
+		return "", false
 	}
-	return nil
+	defer file.Close()
+	if size > limit {
+		s.fail(CodeLimitExceeded, 0, "the file has %d bytes; keep it within %d%s", size, limit, advice)
+		return "", false
+	}
+	content, err := io.ReadAll(io.LimitReader(decode(file), most))
+	if err != nil {
+		s.failPath(0, name, cause(err))
+	}
+	return string(content), err == nil
+}
+
+// requireUTF8 is needed because the JSON parser would replace what it cannot read.
+func requireUTF8(text string) *fault {
+	if utf8.ValidString(text) {
+		return nil
+	}
+	at := slices.IndexFunc(strings.Split(text, "\n"), func(line string) bool { return !utf8.ValidString(line) })
+	return faultf(CodeInvalidEncoding, at+1, "the file is not UTF-8 text; save it as UTF-8")
 }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }

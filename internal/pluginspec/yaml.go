@@ -46,7 +46,7 @@ func decodeYAML(text string) (first, second yaml.Node, err error) {
 var (
 	yamlErrorPrefix = pattern(`^(?:yaml: )?(?:line \d+: )?`)
 	// invisibleFault finds what pasting leaves behind, and an editor does not show.
-	invisibleFault = pattern(`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f]|^ *(?:[\w-]+:)?[\x{a0}\x{3000}\x{200b}]`)
+	invisibleFault = pattern(`[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f]|^ *(?:[\w-]+:)?[\x{a0}\x{3000}\x{200b}]`)
 )
 
 // faultyLine finds the line from which on the text fails as it does in the end. The library's own number is often
