@@ -78,10 +78,7 @@ func Build(in Input) (Output, error) {
 	})
 	resolved := Resolve(in)
 	doc := resolved.Document()
-	data, truncated, err := fit(doc, configMapBudget)
-	if err != nil {
-		return Output{}, err
-	}
+	data, truncated := fit(doc)
 	return Output{
 		ConfigMap:   data,
 		Gateway:     gateway,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/snapshot"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 const endpoint = "http://default-catalog.team.svc:7741"
@@ -38,11 +39,8 @@ func input(plugins ...Plugin) Input {
 func build(g *WithT, in Input) (Output, Document) {
 	out, err := Build(in)
 	g.Expect(err).NotTo(HaveOccurred())
-	schema, err := jsonschema.NewCompiler().Compile("../../docs/catalog.schema.json")
-	g.Expect(err).NotTo(HaveOccurred())
-	instance, err := jsonschema.UnmarshalJSON(strings.NewReader(out.ConfigMap[KeyCatalog]))
-	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(schema.Validate(instance)).To(Succeed())
+	schema := must.Get(jsonschema.NewCompiler().Compile("../../docs/catalog.schema.json"))
+	g.Expect(schema.Validate(must.Get(jsonschema.UnmarshalJSON(strings.NewReader(out.ConfigMap[KeyCatalog]))))).To(Succeed())
 
 	var doc Document
 	g.Expect(json.Unmarshal([]byte(out.ConfigMap[KeyCatalog]), &doc)).To(Succeed())

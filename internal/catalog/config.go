@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -30,12 +31,12 @@ type Config struct {
 
 // Decode reads Output.Gateway.
 func Decode(gateway []byte) (Config, error) {
-	unzipped, err := gzip.NewReader(bytes.NewReader(gateway))
-	if err != nil {
-		return Config{}, fmt.Errorf("reading the gateway's configuration: %w", err)
-	}
 	var config Config
-	if err := json.NewDecoder(unzipped).Decode(&config); err != nil {
+	unzipped, err := gzip.NewReader(bytes.NewReader(gateway))
+	if err == nil {
+		err = json.NewDecoder(unzipped).Decode(&config)
+	}
+	if err != nil {
 		return Config{}, fmt.Errorf("reading the gateway's configuration: %w", err)
 	}
 	if config.Version != configVersion {
@@ -55,7 +56,7 @@ func encode(in Input) (encoded []byte, leftOut []string, err error) {
 	outsize := map[string]int{}
 	for i, plugin := range in.Plugins {
 		in.Plugins[i] = plugin.abridge()
-		text, _ := json.Marshal(in.Plugins[i]) //nolint:errchkjson // compress has just encoded it
+		text, _ := json.Marshal(in.Plugins[i]) // compress has just encoded it
 		outsize[plugin.ID] = len(text) / outsizeBytes
 	}
 	slices.SortFunc(in.Plugins, func(a, b Plugin) int {
@@ -80,10 +81,7 @@ func encode(in Input) (encoded []byte, leftOut []string, err error) {
 func compress(in Input) ([]byte, error) {
 	var out bytes.Buffer
 	zipped := gzip.NewWriter(&out)
-	if err := json.NewEncoder(zipped).Encode(Config{Version: configVersion, Input: in}); err != nil {
-		return nil, fmt.Errorf("writing the gateway's configuration: %w", err)
-	}
-	if err := zipped.Close(); err != nil {
+	if err := errors.Join(json.NewEncoder(zipped).Encode(Config{Version: configVersion, Input: in}), zipped.Close()); err != nil {
 		return nil, fmt.Errorf("writing the gateway's configuration: %w", err)
 	}
 	return out.Bytes(), nil

@@ -31,26 +31,21 @@ type clientServer struct {
 	Headers map[string]string `json:"headers"`
 }
 
-func render(doc Document, indent string) (map[string]string, error) {
-	var catalogJSON strings.Builder
-	encoder := json.NewEncoder(&catalogJSON)
-	encoder.SetIndent("", indent)
-	if err := encoder.Encode(doc); err != nil {
-		return nil, fmt.Errorf("writing %s: %w", KeyCatalog, err)
-	}
-	mcpJSON, err := json.MarshalIndent(clientConfig{Servers: map[string]clientServer{"plugdock": {
+func render(doc Document, indent string) map[string]string {
+	servers := clientConfig{Servers: map[string]clientServer{"plugdock": {
 		Type:    "http",
 		URL:     doc.MCP,
 		Headers: map[string]string{"Authorization": "Bearer ${" + TokenVariable + "}"},
-	}}}, "", "  ")
-	if err != nil {
-		return nil, fmt.Errorf("writing %s: %w", KeyMCP, err)
-	}
-	return map[string]string{
-		KeyCatalog: catalogJSON.String(),
-		KeyMCP:     string(mcpJSON) + "\n",
-		KeySkills:  doc.SkillsIndex(),
-	}, nil
+	}}}
+	return map[string]string{KeyCatalog: jsonText(doc, indent), KeyMCP: jsonText(servers, "  "), KeySkills: doc.SkillsIndex()}
+}
+
+func jsonText[T Document | clientConfig](value T, indent string) string {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent("", indent)
+	_ = encoder.Encode(value) // Neither type holds what could fail to encode.
+	return text.String()
 }
 
 // SkillsIndex renders skills.md, a list of the skills for an agent's prompt.

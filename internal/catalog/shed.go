@@ -1,8 +1,6 @@
 package catalog
 
-import (
-	"slices"
-)
+import "slices"
 
 // configMapBudget leaves room under the 1 MiB that a ConfigMap holds over all its keys.
 const configMapBudget = 1000 << 10
@@ -30,11 +28,11 @@ var sheddingOrder = []struct {
 	{OmitDescriptions, func(d *Document) { rewriteDescriptions(d, func(string) string { return "" }) }},
 }
 
-// fit renders the ConfigMap's data within budget bytes, and reports whether that cost any detail.
-func fit(doc Document, budget int) (map[string]string, bool, error) {
+// fit renders the ConfigMap's data within its budget.
+func fit(doc Document) (data map[string]string, truncated bool) {
 	for _, indent := range []string{"  ", ""} {
-		if data, err := render(doc, indent); err != nil || size(data) <= budget {
-			return data, false, err
+		if data := render(doc, indent); size(data) <= configMapBudget {
+			return data, false
 		}
 	}
 	doc.Plugins, doc.Skills = slices.Clone(doc.Plugins), slices.Clone(doc.Skills)
@@ -42,18 +40,18 @@ func fit(doc Document, budget int) (map[string]string, bool, error) {
 	for _, step := range sheddingOrder {
 		step.shed(&doc)
 		doc.Omitted = append(doc.Omitted, step.omission)
-		if data, err := render(doc, ""); err != nil || size(data) <= budget {
-			return data, true, err
+		if data := render(doc, ""); size(data) <= configMapBudget {
+			return data, true
 		}
 	}
 	doc.Omitted = append(doc.Omitted, OmitEntries)
 	for {
-		data, err := render(doc, "")
-		if err != nil || size(data) <= budget || len(doc.Plugins)+len(doc.Skills)+len(doc.Servers) == 0 {
-			return data, true, err
+		data := render(doc, "")
+		if size(data) <= configMapBudget || len(doc.Plugins)+len(doc.Skills)+len(doc.Servers) == 0 {
+			return data, true
 		}
 		// Aiming a little low ends the loop in a few rounds even when entries differ in size.
-		share := 0.97 * float64(budget) / float64(size(data))
+		share := 0.97 * configMapBudget / float64(size(data))
 		doc.Plugins, doc.Skills, doc.Servers = head(doc.Plugins, share), head(doc.Skills, share), head(doc.Servers, share)
 	}
 }
