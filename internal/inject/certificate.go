@@ -16,6 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 const (
@@ -55,13 +57,10 @@ func (c *Certificate) Run(ctx context.Context) {
 		if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 			slog.Warn("the webhook's certificate could not be checked", "error", err)
 		}
-		pause := syncInterval
-		if !settled {
-			pause = time.Second
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if settled {
+			pause.For(ctx, syncInterval)
+		} else {
+			pause.For(ctx, time.Second)
 		}
 	}
 }

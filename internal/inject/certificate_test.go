@@ -5,10 +5,11 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	"github.com/plugdock/plugdock/test/must"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/plugdock/plugdock/test/must"
 )
 
 func served(c *Certificate) []byte { return must.Get(c.Get(nil)).Leaf.Raw }

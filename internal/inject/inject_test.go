@@ -4,8 +4,9 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"github.com/plugdock/plugdock/test/must"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/plugdock/plugdock/test/must"
 )
 
 func TestEquipsEveryContainerUnderRestricted(t *testing.T) {
