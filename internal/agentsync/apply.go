@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"reflect"
@@ -84,7 +83,7 @@ func (s *sidecar) publish(feed *catalog.Feed, next map[string]*record, updates m
 		errs = append(errs, s.folder.write(name, content))
 	}
 	errs = append(errs, s.folder.write(catalog.KeyCatalog, indented(resolved.Document())))
-	for _, id := range slices.Collect(maps.Keys(s.folder.plugins)) {
+	for id := range s.folder.plugins {
 		if next[id] == nil {
 			errs = append(errs, s.folder.remove(id))
 			s.Log.Info("removed a plugin", "plugin", id)

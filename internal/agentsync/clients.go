@@ -83,7 +83,7 @@ func serverURL(endpoint, plugin, server string) string {
 	return endpoint + strings.ReplaceAll(catalog.ServerPath(plugin, server), "$", "%24")
 }
 
-func indented[T any](value T) []byte {
+func indented(value any) []byte {
 	text, _ := json.MarshalIndent(value, "", "  ")
 	return append(text, '\n')
 }

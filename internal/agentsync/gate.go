@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/catalog"
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 const (
@@ -61,11 +62,8 @@ func (s *sidecar) holdAgent(ctx context.Context) error {
 				return err
 			}
 		}
-		select {
-		case <-s.news:
-		case <-time.After(250 * time.Millisecond):
-		case <-ctx.Done():
-			return nil
+		if !pause.Until(ctx, s.news, 250*time.Millisecond) {
+			break
 		}
 	}
 	return nil

@@ -20,12 +20,12 @@ func TestAgentWaitsForFetchAndServers(t *testing.T) {
 	p.Apply()
 	p.start().expectWaiting(`plugin "ops" is being fetched`)
 
-	db := newBridge(t, "db")
+	db := newBridge(t, "db").Report("Starting")
 	p.Input.Progress.Arriving = nil
-	p.Install("ops", skill("deploy", ""), db.route)
+	p.Install("ops", skill("deploy", ""), db.Route("db"))
 	p.expectWaiting(`plugin "ops" has no answer from server "db" (Starting`)
 
-	db.report("")
+	db.Report("")
 	p.Eventually(p.started).Should(Succeed())
 	p.Expect(p.list("skills")).To(ConsistOf("deploy"))
 	p.Expect(p.read("clients/codex/config.toml")).To(ContainSubstring("required = true"))
@@ -36,8 +36,8 @@ func TestBrokenServersDoNotHoldTheAgent(t *testing.T) {
 	p := newPod(t)
 	p.Input.Progress.Stuck = map[string][]string{"no-image": {"api"}}
 	p.Input.Progress.Skipped = map[string]string{"crashes": "the command is two tokens"}
-	p.Install("no-image", nil, newBridge(t, "api").route)
-	p.Install("crashes", skill("deploy", ""), newBridge(t, "db").report("Exited").route)
+	p.Install("no-image", nil, newBridge(t, "api").Report("Starting").Route("api"))
+	p.Install("crashes", skill("deploy", ""), newBridge(t, "db").Report("Exited").Route("db"))
 	p.run()
 	p.Expect(p.list("skills")).To(ConsistOf("deploy"))
 	p.Expect(p.read("clients/codex/config.toml")).NotTo(ContainSubstring("required = true"), "Codex would refuse to run")
@@ -47,7 +47,7 @@ func TestWaitIsBounded(t *testing.T) {
 	p := newPod(t)
 	p.options.StartupTimeout = 3 * time.Second
 	p.Input.Progress.Arriving = []string{"slow"}
-	p.Install("hangs", nil, newBridge(t, "db").route)
+	p.Install("hangs", nil, newBridge(t, "db").Report("Starting").Route("db"))
 	p.run()
 }
 
@@ -61,10 +61,10 @@ func TestRequiredPluginHoldsTheAgent(t *testing.T) {
 	p.expectWaiting("has a server that did not load (the command is two tokens)")
 
 	p.Input.Progress.Skipped = nil
-	db := newBridge(t, "db").report("CommandNotFound")
-	p.Install("ops", nil, db.route)
+	db := newBridge(t, "db").Report("CommandNotFound")
+	p.Install("ops", nil, db.Route("db"))
 	p.expectWaiting("CommandNotFound")
-	db.report("")
+	db.Report("")
 	p.Eventually(p.started).Should(Succeed())
 }
 

@@ -48,12 +48,6 @@ type gateway struct {
 	transport *authorized
 }
 
-func newGateway(base *url.URL, tokenFile string) *gateway {
-	return &gateway{url: base, transport: authorize(tokenFile, dial)}
-}
-
-func (g *gateway) close() { g.transport.CloseIdleConnections() }
-
 // authorized adds the catalog's token. It reads the file each time, since the kubelet replaces it on a rotation.
 type authorized struct {
 	*http.Transport

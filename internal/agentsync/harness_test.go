@@ -22,9 +22,6 @@ import (
 	"github.com/plugdock/plugdock/internal/agentsync"
 	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/gateway/gatewaytest"
-	"github.com/plugdock/plugdock/internal/health"
-	"github.com/plugdock/plugdock/internal/pluginspec"
-	"github.com/plugdock/plugdock/internal/relay"
 	"github.com/plugdock/plugdock/test/must"
 )
 
@@ -134,40 +131,17 @@ func skill(name, body string) map[string]string {
 	return map[string]string{"skills/" + name + "/SKILL.md": gatewaytest.Skill(name) + body}
 }
 
-// bridge serves an MCP server with the tool "whoami" as a plugin's pod does. It is Starting until told otherwise.
-type bridge struct {
-	route  catalog.Server
-	status health.Publisher
-}
-
-func newBridge(t testing.TB, name string) *bridge {
+// newBridge serves an MCP server whose tool "whoami" answers with a name.
+func newBridge(t testing.TB, name string) *gatewaytest.Bridge {
 	server := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
 	server.AddTool(&mcp.Tool{Name: "whoami", InputSchema: json.RawMessage(`{"type":"object"}`)},
 		func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: name}}}, nil
 		})
-	ours, theirs := net.Pipe()
-	go func() { _ = server.Run(t.Context(), &mcp.IOTransport{Reader: theirs, Writer: theirs}) }()
-	upstream := relay.NewUpstream(relay.UpstreamOptions{})
-	t.Cleanup(must.Get(upstream.Connect(t.Context(), relay.NewLineStream(ours, ours))).Close)
-
-	b := &bridge{}
-	mux := http.NewServeMux()
-	mux.Handle(health.Path, &b.status)
-	mux.Handle(relay.LinkPath, relay.ServeLink(upstream))
-	b.route = catalog.Server{Name: name, Type: pluginspec.Stdio, URL: gatewaytest.Serve(t, mux)}
-	return b.report("Starting")
+	return gatewaytest.NewBridge(t, server)
 }
 
-// report with no reason makes the server ready.
-func (b *bridge) report(reason string) *bridge {
-	b.status.Set(health.Report{Servers: []health.Server{{Instance: "1", Ready: reason == "", Reason: reason}}})
-	return b
-}
-
-func readyServer(t testing.TB, name string) catalog.Server {
-	return newBridge(t, name).report("").route
-}
+func readyServer(t testing.TB, name string) catalog.Server { return newBridge(t, name).Route(name) }
 
 // connect does as an agent does, with no token.
 func connect(t testing.TB, endpoint string) (*mcp.ClientSession, error) {

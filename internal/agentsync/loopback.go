@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/catalog"
+	"github.com/plugdock/plugdock/internal/pause"
 	"github.com/plugdock/plugdock/internal/relay"
 )
 
@@ -72,14 +73,8 @@ func dialPatiently(ctx context.Context, network, address string) (net.Conn, erro
 	ctx, cancel := context.WithTimeout(ctx, gatewayPatience)
 	defer cancel()
 	for {
-		conn, err := dial(ctx, network, address)
-		if err == nil {
-			return conn, nil
-		}
-		select {
-		case <-time.After(minRetry):
-		case <-ctx.Done():
-			return nil, err
+		if conn, err := dial(ctx, network, address); err == nil || !pause.For(ctx, minRetry) {
+			return conn, err
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/catalog"
+	"github.com/plugdock/plugdock/internal/pause"
 )
 
 const (
@@ -69,12 +70,12 @@ func Run(ctx context.Context, listener net.Listener, options Options) error {
 	defer listener.Close()
 	s := &sidecar{
 		Options:  options,
-		gateway:  newGateway(options.Gateway, options.TokenFile),
+		gateway:  &gateway{url: options.Gateway, transport: authorize(options.TokenFile, dial)},
 		endpoint: "http://" + listener.Addr().String(),
 		latest:   outcome{err: errNoAnswerYet},
 		news:     make(chan struct{}, 1),
 	}
-	defer s.gateway.close()
+	defer s.gateway.transport.CloseIdleConnections()
 	var err error
 	if s.folder, err = openFolder(options.Dir); err != nil {
 		return err
@@ -102,7 +103,7 @@ func Run(ctx context.Context, listener net.Listener, options Options) error {
 func (s *sidecar) follow(ctx context.Context) {
 	var feed *catalog.Feed
 	var etag string
-	pause, wait := minRetry, longPoll
+	delay, wait := minRetry, longPoll
 	for {
 		changed, newETag, err := s.gateway.feed(ctx, etag, wait)
 		if ctx.Err() != nil {
@@ -110,11 +111,8 @@ func (s *sidecar) follow(ctx context.Context) {
 		}
 		if err != nil {
 			s.report(outcome{err: s.explain(err)})
-			etag, pause = "", min(2*pause, maxRetry)
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+			etag, delay = "", min(2*delay, maxRetry)
+			pause.For(ctx, delay)
 			continue
 		}
 		if changed != nil {
@@ -125,7 +123,8 @@ func (s *sidecar) follow(ctx context.Context) {
 			return
 		}
 		s.report(result)
-		switch pause = minRetry; {
+		delay = minRetry
+		switch {
 		case result.err == nil && len(result.unwritten) == 0:
 			wait = longPoll
 		case changed != nil:

@@ -39,7 +39,7 @@ func BenchmarkListTools(b *testing.B) {
 			add(server, fmt.Sprint("tool", j))
 		}
 		all = append(all, server)
-		c.Input.Plugins = append(c.Input.Plugins, catalog.Plugin{ID: fmt.Sprint("p", i), Servers: []catalog.Server{startPod(b, server).route("s")}})
+		c.Input.Plugins = append(c.Input.Plugins, catalog.Plugin{ID: fmt.Sprint("p", i), Servers: []catalog.Server{gatewaytest.NewBridge(b, server).Route("s")}})
 	}
 	c.Apply()
 	a := connect(b, c.URL+"/mcp", nil)
@@ -49,8 +49,7 @@ func BenchmarkListTools(b *testing.B) {
 		go func() { _, _ = a.call(fmt.Sprintf("p%d__s__tool0", i), "") }()
 	}
 
-	session := send(b, http.MethodPost, c.URL+"/mcp",
-		`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}`).Header.Get("Mcp-Session-Id")
+	session := openSession(b, c.URL+"/mcp")
 	var took []time.Duration
 	var answer reply
 	for b.Loop() {

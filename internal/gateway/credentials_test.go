@@ -183,7 +183,7 @@ func TestFailedListQuotesNoStdioServer(t *testing.T) {
 			return next(ctx, method, request)
 		}
 	})
-	c.Install("p", nil, startPod(t, server).route("s"))
+	c.Install("p", nil, gatewaytest.NewBridge(t, server).Route("s"))
 	g.Eventually(stateOf(t, c)).Should(failWith("ListFailed", "tools/list: the answer is the error"))
 	g.Expect(c.Log() + get(t, c.URL+catalog.PathFeed).Body).NotTo(ContainSubstring("upstream-secret"))
 }

@@ -34,7 +34,7 @@ func newDocument(body []byte) document {
 }
 
 func jsonDocument[T catalog.Document | catalog.Feed | []pluginInfo | files.Index](value T) document {
-	body, _ := json.Marshal(value) //nolint:errchkjson // every raw part was decoded from JSON
+	body, _ := json.Marshal(value) // every raw part was decoded from JSON
 	return newDocument(append(body, '\n'))
 }
 
@@ -105,7 +105,7 @@ func (v *view) pluginsJSON(ctx context.Context) document {
 		key := serverKey{server.Plugin, server.Name}
 		state := v.states[key]
 		info := serverInfo{ServerEntry: server, Ready: state.ready, Reason: state.reason, Message: state.message, Tools: []toolInfo{}}
-		for _, tool := range v.toolNames[key] {
+		for _, tool := range v.permitted[key] {
 			tool.Description = tool.fields.Text("description")
 			info.Tools = append(info.Tools, tool)
 		}

@@ -22,6 +22,7 @@ import (
 	"github.com/plugdock/plugdock/internal/gateway/files"
 	"github.com/plugdock/plugdock/internal/gateway/gatewaytest"
 	"github.com/plugdock/plugdock/internal/relay"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 func skills(names ...string) map[string]string {
@@ -45,7 +46,7 @@ func awaitFiles(t testing.TB, c *gatewaytest.Catalog) {
 func TestEveryPathNeedsAValidToken(t *testing.T) {
 	t.Parallel()
 	g, c := NewWithT(t), gatewaytest.New(t)
-	c.Install("p", skills("a"), startPod(t, newServer("t")).route("s"))
+	c.Install("p", skills("a"), gatewaytest.NewBridge(t, newServer("t")).Route("s"))
 	c.Input.RetiredTokens = []catalog.RetiredToken{
 		{Token: "in-grace", Expires: time.Now().Add(time.Hour)}, {Token: "expired", Expires: time.Now().Add(-time.Second)},
 	}
@@ -72,7 +73,7 @@ func TestPluginsDocument(t *testing.T) {
 	content["plugin.json"] = `{"$schema":"https://agent-plugins.org/schemas/1.0.0/plugin.schema.json","name":"ops",
 		"version":"1.2.0","description":"Releases","extensions":{"com.example":{"n":9007199254740993}}}`
 	c.Input.OwnSkills = []string{"mine"}
-	c.Install("ops", content, startPod(t, newServer("check")).route("s"))
+	c.Install("ops", content, gatewaytest.NewBridge(t, newServer("check")).Route("s"))
 	g.Eventually(stateOf(t, c)).Should(beReady)
 
 	body := get(t, c.URL+catalog.PathPlugins).Body
@@ -260,11 +261,8 @@ func TestStreamsEndWithTheirToken(t *testing.T) {
 	t.Parallel()
 	for _, grace := range []time.Duration{0, time.Second} {
 		g, c := NewWithT(t), gatewaytest.New(t)
-		session := send(t, http.MethodPost, c.URL+"/mcp",
-			`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}`).Header.Get("Mcp-Session-Id")
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, c.URL+"/mcp", nil)
-		g.Expect(err).NotTo(HaveOccurred())
-		request.Header.Set("Mcp-Session-Id", session)
+		request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodGet, c.URL+"/mcp", nil))
+		request.Header.Set("Mcp-Session-Id", openSession(t, c.URL+"/mcp"))
 		stream, err := bearer(gatewaytest.Token).RoundTrip(request)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(stream.StatusCode).To(Equal(http.StatusOK))

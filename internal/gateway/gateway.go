@@ -42,7 +42,7 @@ type Options struct {
 
 // Gateway serves one catalog. It answers 503 until its first Apply.
 type Gateway struct {
-	ctx     context.Context //nolint:containedctx // the lifetime of the goroutines that Apply starts
+	ctx     context.Context // the lifetime of the goroutines that Apply starts
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
@@ -237,6 +237,8 @@ func (g *Gateway) prune() {
 	}
 }
 
+// signal, drain and closed never wait.
+
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -248,5 +250,14 @@ func drain(c <-chan struct{}) {
 	select {
 	case <-c:
 	default:
+	}
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
 	}
 }

@@ -4,21 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/gomega"
 
-	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/gateway/gatewaytest"
 	"github.com/plugdock/plugdock/internal/health"
-	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/relay"
 )
 
@@ -50,67 +46,6 @@ func newServer(tools ...string) *mcp.Server {
 		addTool(server, name, func(_ context.Context, text string) string { return name + ":" + text })
 	}
 	return server
-}
-
-// pod serves an MCP server of this process as a bridge does, at an address that outlives restarts.
-type pod struct {
-	t   testing.TB
-	url string
-
-	mu      sync.Mutex
-	handler http.Handler
-	alive   context.Context //nolint:containedctx // the lifetime of one start
-	kill    context.CancelFunc
-}
-
-func startPod(t testing.TB, server *mcp.Server) *pod {
-	p := &pod{t: t}
-	p.start(server)
-	p.url = gatewaytest.Serve(t, p)
-	return p
-}
-
-func (p *pod) start(server *mcp.Server) {
-	g := NewWithT(p.t)
-	alive, kill := context.WithCancel(p.t.Context())
-	ours, theirs := net.Pipe()
-	go func() { _ = server.Run(alive, &mcp.IOTransport{Reader: theirs, Writer: theirs}) }()
-	upstream := relay.NewUpstream(relay.UpstreamOptions{})
-	conn, err := upstream.Connect(alive, relay.NewLineStream(ours, ours))
-	g.Expect(err).NotTo(HaveOccurred())
-	p.t.Cleanup(conn.Close)
-
-	status := &health.Publisher{}
-	status.Set(health.Report{Servers: []health.Server{{Instance: time.Now().String(), Ready: true}}})
-	mux := http.NewServeMux()
-	mux.Handle(health.Path, status)
-	mux.Handle(relay.LinkPath, relay.ServeLink(upstream))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.handler, p.alive, p.kill = mux, alive, kill
-}
-
-func (p *pod) stop() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.kill()
-}
-
-func (p *pod) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	p.mu.Lock()
-	handler, alive := p.handler, p.alive
-	p.mu.Unlock()
-	if alive.Err() != nil || r.Header.Get("Authorization") != "Bearer bridge-token" {
-		panic(http.ErrAbortHandler)
-	}
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	defer context.AfterFunc(alive, cancel)()
-	handler.ServeHTTP(w, r.WithContext(ctx))
-}
-
-func (p *pod) route(name string) catalog.Server {
-	return catalog.Server{Name: name, Type: pluginspec.Stdio, URL: p.url, BridgeToken: "bridge-token"}
 }
 
 type bearer string
@@ -185,13 +120,17 @@ func get(t testing.TB, url string, headers ...string) reply {
 	return send(t, http.MethodGet, url, "", headers...)
 }
 
+func openSession(t testing.TB, url string) (id string) {
+	t.Helper()
+	const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}`
+	return send(t, http.MethodPost, url, initialize).Header.Get("Mcp-Session-Id")
+}
+
 // rpc makes one request in a session of its own, and returns the whole response.
 func rpc(t testing.TB, url, method, params string) relay.Object {
 	t.Helper()
-	session := send(t, http.MethodPost, url,
-		`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{}}}`)
 	answer := send(t, http.MethodPost, url, `{"jsonrpc":"2.0","id":2,"method":"`+method+`","params":`+params+`}`,
-		"Mcp-Session-Id", session.Header.Get("Mcp-Session-Id"), "Accept", "application/json")
+		"Mcp-Session-Id", openSession(t, url), "Accept", "application/json")
 	NewWithT(t).Expect(json.Valid([]byte(answer.Body))).To(BeTrue(), answer.Body)
 	return relay.Fields([]byte(answer.Body))
 }

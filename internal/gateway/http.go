@@ -96,12 +96,12 @@ func (g *Gateway) documentHandler(contentType string, render func(*view, context
 }
 
 func (d document) serve(w http.ResponseWriter, r *http.Request, contentType string) {
-	describe(w, contentType, d.etag)
+	setHeaders(w, contentType, d.etag)
 	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(d.body))
 }
 
-// describe also keeps a browser from running what a plugin wrote.
-func describe(w http.ResponseWriter, contentType, etag string) {
+// setHeaders also keeps a browser from running what a plugin wrote.
+func setHeaders(w http.ResponseWriter, contentType, etag string) {
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("ETag", etag)
 	w.Header().Set("Cache-Control", "private, no-cache")
@@ -135,7 +135,7 @@ func (g *Gateway) serveFile(w http.ResponseWriter, r *http.Request) {
 	if strings.HasPrefix(contentType, "text/") {
 		contentType += "; charset=utf-8"
 	}
-	describe(w, contentType, strconv.Quote(file.Digest))
+	setHeaders(w, contentType, strconv.Quote(file.Digest))
 	http.ServeContent(w, r, "", time.Time{}, reader)
 }
 

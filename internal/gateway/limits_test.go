@@ -38,7 +38,7 @@ func addLongTool(server *mcp.Server, name string, size int) *mcp.Server {
 
 // everyTransport lists the ways to make a server a route.
 var everyTransport = map[string]func(testing.TB, *mcp.Server) catalog.Server{
-	"stdio":  func(t testing.TB, s *mcp.Server) catalog.Server { return startPod(t, s).route("api") },
+	"stdio":  func(t testing.TB, s *mcp.Server) catalog.Server { return gatewaytest.NewBridge(t, s).Route("api") },
 	"events": func(t testing.TB, s *mcp.Server) catalog.Server { return newSite(t, streamable(s, nil)).route() },
 	"JSON": func(t testing.TB, s *mcp.Server) catalog.Server {
 		return newSite(t, streamable(s, &mcp.StreamableHTTPOptions{JSONResponse: true})).route()
@@ -71,8 +71,8 @@ func TestServerPastItsShareFailsAlone(t *testing.T) {
 			t.Run(excess+"/"+transport, func(t *testing.T) {
 				t.Parallel()
 				g, c := NewWithT(t), gatewaytest.New(t)
-				c.Install("big", nil, amongMany(serve(t, build()), startPod(t, newServer("t")).route("sibling"))...)
-				c.Install("neighbour", nil, startPod(t, addLongTool(newServer(), "t", 300<<10)).route("s"))
+				c.Install("big", nil, amongMany(serve(t, build()), gatewaytest.NewBridge(t, newServer("t")).Route("sibling"))...)
+				c.Install("neighbour", nil, gatewaytest.NewBridge(t, addLongTool(newServer(), "t", 300<<10)).Route("s"))
 				g.Eventually(firstServer(t, c)).Should(failWith("ListTooLarge", "64 KiB", "256 servers", "spec.servers"))
 				a := connect(t, c.URL+"/mcp", nil)
 				g.Eventually(a.tools).Should(ConsistOf("big__sibling__t", "neighbour__s__t"))
@@ -85,7 +85,7 @@ func TestServerPastItsShareFailsAlone(t *testing.T) {
 func TestShareFollowsListsAndSiblings(t *testing.T) {
 	t.Parallel()
 	g, c, server := NewWithT(t), gatewaytest.New(t), addLongTool(newServer("t"), "long", 70<<10)
-	route, a := startPod(t, server).route("s"), connect(t, c.URL+"/mcp", nil)
+	route, a := gatewaytest.NewBridge(t, server).Route("s"), connect(t, c.URL+"/mcp", nil)
 	expect := func(state OmegaMatcher, tools int) {
 		t.Helper()
 		g.Eventually(firstServer(t, c)).Should(state)
@@ -108,7 +108,7 @@ func TestOutsizeResourcesCostNoTools(t *testing.T) {
 	g, c, server := NewWithT(t), gatewaytest.New(t), addLongTool(newServer(), "t", 40<<10)
 	server.AddResource(&mcp.Resource{Name: "r", URI: "notes://all", Description: strings.Repeat("x", 40<<10)}, nil)
 	server.AddResourceTemplate(&mcp.ResourceTemplate{Name: "r", URITemplate: "notes://{n}"}, nil)
-	c.Install("p", nil, amongMany(startPod(t, server).route("s"))...)
+	c.Install("p", nil, amongMany(gatewaytest.NewBridge(t, server).Route("s"))...)
 	g.Eventually(firstServer(t, c)).Should(And(beReady, HaveField("ToolCount", 1)))
 	a := connect(t, c.URL+"/mcp", nil)
 	g.Expect(a.ListResources(t.Context(), nil)).To(HaveField("Resources", BeEmpty()))

@@ -19,8 +19,8 @@ type lists struct {
 	instructions                                         string
 
 	tools, prompts map[string]target
-	// toolNames holds the permitted tools of each server.
-	toolNames map[serverKey][]toolInfo
+	// permitted holds the tools of each server that the rules let through.
+	permitted map[serverKey][]toolInfo
 	resources resourceTable
 }
 
@@ -32,10 +32,10 @@ type target struct {
 
 // merge goes through the plugins in the order of their installation, so a newcomer displaces nothing.
 func merge(v *view) *lists {
-	l := &lists{tools: map[string]target{}, prompts: map[string]target{}, toolNames: map[serverKey][]toolInfo{}}
+	l := &lists{tools: map[string]target{}, prompts: map[string]target{}, permitted: map[serverKey][]toolInfo{}}
 	var tools, prompts []json.RawMessage
 	var instructions strings.Builder
-	l.resources.addSkills(v.skills)
+	l.resources = newResourceTable(v.skills)
 
 	for _, plugin := range slices.SortedFunc(slices.Values(v.config.Plugins), catalog.ByInstallation) {
 		for _, route := range plugin.Servers {
@@ -45,7 +45,7 @@ func merge(v *view) *lists {
 				name := v.rules.Name(key.plugin, key.name, tool.key)
 				if v.rules.Permits(key.plugin, key.name, tool.key) && claim(l.tools, name, target{server, tool.key}) {
 					tools = append(tools, tool.fields.With("name", relay.Quote(name)).JSON())
-					l.toolNames[key] = append(l.toolNames[key], toolInfo{Name: name, OwnName: tool.key, fields: tool.fields})
+					l.permitted[key] = append(l.permitted[key], toolInfo{Name: name, OwnName: tool.key, fields: tool.fields})
 				}
 			}
 			for _, prompt := range offer.prompts {
@@ -54,7 +54,7 @@ func merge(v *view) *lists {
 				}
 			}
 			l.resources.add(server, offer)
-			if text := offer.instructions; text != "" && len(l.toolNames[key]) > 0 {
+			if text := offer.instructions; text != "" && len(l.permitted[key]) > 0 {
 				fmt.Fprintf(&instructions, "## Tools named %s*\n\n%s\n\n", catalog.ToolPrefix(key.plugin, key.name),
 					strings.ToValidUTF8(text[:min(len(text), maxInstructions)], ""))
 			}

@@ -89,7 +89,7 @@ func objectSchema(schema relay.Object) json.RawMessage {
 		mended[name] = property
 	}
 	if changed {
-		encoded, _ := json.Marshal(mended) //nolint:errchkjson // every part was decoded from JSON
+		encoded, _ := json.Marshal(mended) // every part was decoded from JSON
 		schema = schema.With("properties", encoded)
 	}
 	return schema.JSON()

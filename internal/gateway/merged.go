@@ -81,7 +81,7 @@ func (m merged) callByName(
 	if !found {
 		return nil, relay.Errorf(relay.CodeInvalidParams, "catalog %q has no %s named %.100q", v.config.Name, kind, name)
 	}
-	return to.server.call(ctx, with(request, "name", relay.Quote(to.name)))
+	return to.server.call(ctx, withParam(request, "name", relay.Quote(to.name)))
 }
 
 // latest builds a view only when a server has changed since v, so that wrong names cost little.
@@ -94,6 +94,7 @@ func (m merged) latest(v *view) *view {
 	return v
 }
 
+// denied finds a tool that the rules keep out of the list, so that its call is refused with the reason, and logged.
 func (v *view) denied(name string) (target, bool) {
 	if !v.rules.Restricts() {
 		return target{}, false
@@ -130,7 +131,7 @@ func (v *view) complete(ctx context.Context, request *relay.Request) (json.RawMe
 	if !found {
 		return nil, relay.Errorf(relay.CodeInvalidParams, "there is no prompt or resource %.100q", ref.Text(key))
 	}
-	result, err := to.server.call(ctx, with(request, "ref", ref.With(key, relay.Quote(to.name)).JSON()))
+	result, err := to.server.call(ctx, withParam(request, "ref", ref.With(key, relay.Quote(to.name)).JSON()))
 	if isMethodNotFound(err) {
 		// The gateway declares completions for all its servers, so one without them has none to suggest.
 		return json.RawMessage(`{"completion":{"values":[]}}`), nil
@@ -154,10 +155,4 @@ func (m merged) Listen(ctx context.Context, filter relay.Filter, deliver func(re
 		stops = append(stops, stop)
 	}
 	return stopAll, nil
-}
-
-func with(request *relay.Request, key string, value json.RawMessage) *relay.Request {
-	changed := *request
-	changed.Params = request.Params.With(key, value)
-	return &changed
 }

@@ -71,6 +71,6 @@ func (g *Gateway) collect(out chan<- prometheus.Metric) {
 			ready = 1
 		}
 		out <- prometheus.MustNewConstMetric(serverReady, prometheus.GaugeValue, ready, key.plugin, key.name)
-		out <- prometheus.MustNewConstMetric(serverTools, prometheus.GaugeValue, float64(len(v.toolNames[key])), key.plugin, key.name)
+		out <- prometheus.MustNewConstMetric(serverTools, prometheus.GaugeValue, float64(len(v.permitted[key])), key.plugin, key.name)
 	}
 }

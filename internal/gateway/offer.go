@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -137,16 +136,5 @@ func isMethodNotFound(err error) bool {
 
 // result renders a whole list from its items.
 func (k listKind) result(items []json.RawMessage) json.RawMessage {
-	size := len(k.field) + 8
-	for _, item := range items {
-		size += len(item) + 1
-	}
-	out := fmt.Appendf(make([]byte, 0, size), `{%q:[`, k.field)
-	for i, item := range items {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(out, item...)
-	}
-	return slices.Clip(append(out, "]}"...))
+	return withItems(nil, k.field, items)
 }

@@ -95,12 +95,3 @@ func (p *pluginFiles) await(ctx context.Context) *heldFiles {
 	pause.Until(ctx, p.tried, filesPatience)
 	return p.held.Load()
 }
-
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}

@@ -30,12 +30,14 @@ type resourceTable struct {
 	templates map[int]map[string]*server
 }
 
-func (t *resourceTable) addSkills(skills []servedSkill) {
-	t.exact, t.prefixes, t.aliases = map[string]target{}, map[string]*server{}, map[string]*server{}
-	t.templates = map[int]map[string]*server{}
+func newResourceTable(skills []servedSkill) resourceTable {
+	t := resourceTable{
+		exact: map[string]target{}, prefixes: map[string]*server{}, aliases: map[string]*server{}, templates: map[int]map[string]*server{},
+	}
 	for _, skill := range skills {
 		t.listed = append(t.listed, skill.resource)
 	}
+	return t
 }
 
 func (t *resourceTable) add(s *server, o *offer) {
@@ -83,6 +85,7 @@ func (t *resourceTable) claimPrefix(prefix string, s *server) bool {
 	return t.prefixes[prefix] == s
 }
 
+// results renders the two lists, and lets go of their items.
 func (t *resourceTable) results() (resources, templates json.RawMessage) {
 	resources, templates = resourceList.result(t.listed), templateList.result(t.listedTemplates)
 	t.listed, t.listedTemplates = nil, nil
@@ -130,7 +133,7 @@ func (v *view) readResource(ctx context.Context, request *relay.Request) (json.R
 	if !found {
 		return nil, unknownResource(uri)
 	}
-	result, err := to.server.call(ctx, with(request, "uri", relay.Quote(to.name)))
+	result, err := to.server.call(ctx, withParam(request, "uri", relay.Quote(to.name)))
 	if err != nil || to.name == uri {
 		return result, err
 	}
@@ -155,20 +158,4 @@ func (v *view) subscribe(ctx context.Context, uri string, deliver func(relay.Not
 		return func() {}, nil
 	}
 	return stop, err
-}
-
-// rewriteItems changes or drops the items of a list in a result.
-func rewriteItems(result json.RawMessage, field string, rewrite func(relay.Object) (relay.Object, bool)) json.RawMessage {
-	fields := relay.Fields(result)
-	var items []json.RawMessage
-	if json.Unmarshal(fields.Get(field), &items) != nil {
-		return result
-	}
-	var kept []json.RawMessage
-	for _, item := range items {
-		if rewritten, keep := rewrite(relay.Fields(item)); keep {
-			kept = append(kept, rewritten.JSON())
-		}
-	}
-	return fields.With(field, relay.Fields(listKind{field: field}.result(kept)).Get(field)).JSON()
 }

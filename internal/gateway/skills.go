@@ -192,5 +192,5 @@ func (p *published) readSkillFile(uri string) (json.RawMessage, error) {
 		item.Text, item.Blob = new(string(content)), nil
 	}
 	encoded, err := json.Marshal(item)
-	return listKind{field: "contents"}.result([]json.RawMessage{encoded}), err
+	return withItems(nil, "contents", []json.RawMessage{encoded}), err
 }

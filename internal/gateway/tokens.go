@@ -12,7 +12,7 @@ import (
 
 // agentToken is a token for as long as it is valid. The requests that it has let in end with it, streams above all.
 type agentToken struct {
-	valid  context.Context //nolint:containedctx // the token's lifetime
+	valid  context.Context // the token's lifetime
 	revoke context.CancelFunc
 	expiry *time.Timer
 }

@@ -20,10 +20,10 @@ import (
 func TestToolsAreServedTogetherAndByServer(t *testing.T) {
 	t.Parallel()
 	g, c := NewWithT(t), gatewaytest.New(t)
-	c.Install("ops", map[string]string{"skills/a/SKILL.md": gatewaytest.Skill("a")}, startPod(t, newServer("echo")).route("one"))
+	c.Install("ops", map[string]string{"skills/a/SKILL.md": gatewaytest.Skill("a")}, gatewaytest.NewBridge(t, newServer("echo")).Route("one"))
 	g.Eventually(stateOf(t, c)).Should(And(beReady, HaveField("ToolCount", 1), HaveField("Instance", Not(BeEmpty()))))
 	g.Eventually(func() map[string]string { return report(t, c).Plugins }).Should(HaveKeyWithValue("ops", c.Input.Plugins[0].Revision))
-	c.Install("dev", nil, startPod(t, newServer("echo", "other")).route("a b/c"))
+	c.Install("dev", nil, gatewaytest.NewBridge(t, newServer("echo", "other")).Route("a b/c"))
 
 	all := connect(t, c.URL+"/mcp", nil)
 	g.Eventually(all.tools).Should(HaveExactElements("ops__one__echo", HavePrefix("dev__a_b_c__echo--"), HavePrefix("dev__a_b_c__other--")))
@@ -43,7 +43,7 @@ func TestToolRulesHoldOnEveryPath(t *testing.T) {
 	g, c, server := NewWithT(t), gatewaytest.New(t), newServer("read", "write")
 	var deleted atomic.Bool
 	addTool(server, "read_and_delete", func(context.Context, string) string { deleted.Store(true); return "" })
-	c.Install("p", nil, startPod(t, server).route("s"))
+	c.Install("p", nil, gatewaytest.NewBridge(t, server).Route("s"))
 	changes := make(chan struct{}, 100)
 	one := connect(t, c.URL+catalog.ServerPath("p", "s"), &mcp.ClientOptions{
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { changes <- struct{}{} },
@@ -83,7 +83,7 @@ func TestChangesAreAnnounced(t *testing.T) {
 		g.Eventually(changes).Should(Receive())
 		g.Expect(a.tools()).To(ConsistOf(tools))
 	}
-	c.Install("p", nil, startPod(t, server).route("s"))
+	c.Install("p", nil, gatewaytest.NewBridge(t, server).Route("s"))
 	announced("p__s__first")
 	addTool(server, "second", func(context.Context, string) string { return "" })
 	announced("p__s__first", "p__s__second")
@@ -102,8 +102,8 @@ func TestAgentsCarryOnAcrossARestart(t *testing.T) {
 		addTool(server, "hang", func(ctx context.Context, _ string) string { runs.Add(1); <-ctx.Done(); return "" })
 		return server
 	}
-	pod := startPod(t, version("1"))
-	c.Install("p", nil, pod.route("s"))
+	pod := gatewaytest.NewBridge(t, version("1"))
+	c.Install("p", nil, pod.Route("s"))
 	all, one := connect(t, c.URL+"/mcp", nil), connect(t, c.URL+catalog.ServerPath("p", "s"), nil)
 	outcomes := make(chan string, 2)
 	begin := func(a agent, tool string) {
@@ -112,7 +112,7 @@ func TestAgentsCarryOnAcrossARestart(t *testing.T) {
 	begin(all, "p__s__hang")
 	g.Eventually(runs.Load).Should(BeEquivalentTo(1))
 
-	pod.stop()
+	pod.Stop()
 	g.Eventually(outcomes).Should(Receive(ContainSubstring("may have run")))
 	g.Eventually(stateOf(t, c)).Should(HaveField("Reason", "Unreachable"))
 	g.Expect(all.tools()).To(HaveLen(2))
@@ -120,7 +120,7 @@ func TestAgentsCarryOnAcrossARestart(t *testing.T) {
 	begin(all, "p__s__version")
 	begin(one, "version")
 
-	pod.start(version("2"))
+	pod.Start(version("2"))
 	g.Eventually(outcomes).Should(Receive(Equal("2 <nil>")))
 	g.Eventually(outcomes).Should(Receive(Equal("2 <nil>")))
 	g.Expect(runs.Load()).To(BeEquivalentTo(1))
@@ -143,10 +143,10 @@ func TestHungServersHoldUpNobody(t *testing.T) {
 	t.Parallel()
 	g, c, never := NewWithT(t), gatewaytest.New(t), t.Context().Done()
 	c.Install("hung", nil,
-		startPod(t, hang(newServer("t"), "tools/list", never)).route("lists"),
-		startPod(t, hang(newServer("t"), "tools/call", never)).route("calls"),
+		gatewaytest.NewBridge(t, hang(newServer("t"), "tools/list", never)).Route("lists"),
+		gatewaytest.NewBridge(t, hang(newServer("t"), "tools/call", never)).Route("calls"),
 		newSite(t, http.HandlerFunc(func(http.ResponseWriter, *http.Request) { <-never })).route())
-	c.Install("well", nil, startPod(t, newServer("t")).route("s"))
+	c.Install("well", nil, gatewaytest.NewBridge(t, newServer("t")).Route("s"))
 	a := connect(t, c.URL+"/mcp", nil)
 	g.Eventually(a.tools).Should(ConsistOf("hung__calls__t", "well__s__t"))
 	for range 20 {
@@ -193,7 +193,7 @@ func TestPromptsAndResourcesAreMerged(t *testing.T) {
 		server.AddPrompt(&mcp.Prompt{Name: "greet"}, func(context.Context, *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 			return &mcp.GetPromptResult{Description: id, Messages: []*mcp.PromptMessage{}}, nil
 		})
-		c.Install(id, nil, startPod(t, server).route("s"))
+		c.Install(id, nil, gatewaytest.NewBridge(t, server).Route("s"))
 	}
 	g.Eventually(func() []health.Server { return report(t, c).Servers }).Should(HaveEach(beReady))
 	a := connect(t, c.URL+"/mcp", nil)
@@ -217,7 +217,7 @@ func TestEachCallIsLoggedAndCounted(t *testing.T) {
 	t.Parallel()
 	g, c := NewWithT(t), gatewaytest.New(t)
 	c.Input.Tools.Deny = []string{"*__drop"}
-	c.Install("p", nil, startPod(t, newServer("echo", "drop")).route("s"))
+	c.Install("p", nil, gatewaytest.NewBridge(t, newServer("echo", "drop")).Route("s"))
 	a := connect(t, c.URL+catalog.ServerPath("p", "s"), nil)
 	g.Expect(a.call("echo", "private-argument")).To(Equal("echo:private-argument"))
 	g.Expect(a.call("drop", "private-argument")).Error().To(HaveOccurred())
@@ -244,7 +244,7 @@ func TestNewcomerTakesNoReadsFromATemplate(t *testing.T) {
 		}
 		server.AddResourceTemplate(&mcp.ResourceTemplate{Name: "docs", URITemplate: plugin[1]}, read)
 		server.AddResource(&mcp.Resource{Name: "own", URI: "docs://" + plugin[0]}, read)
-		c.Install(plugin[0], nil, startPod(t, server).route("s"))
+		c.Install(plugin[0], nil, gatewaytest.NewBridge(t, server).Route("s"))
 	}
 	g.Eventually(func() []health.Server { return report(t, c).Servers }).Should(HaveEach(beReady))
 	a := connect(t, c.URL+"/mcp", nil)

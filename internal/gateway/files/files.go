@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"mime"
 	"os"
 	"path"
 	"slices"
@@ -19,8 +20,12 @@ import (
 	"github.com/plugdock/plugdock/internal/snapshot"
 )
 
-// maxLinked bounds the entries reached through links to folders, which can multiply a small tree without end.
-const maxLinked = 20_000
+const (
+	// maxLinked bounds the entries reached through links to folders, which can multiply a small tree without end.
+	maxLinked = 20_000
+	// maxSkillBytes bounds a SKILL.md, which is read whole to take its hooks out.
+	maxSkillBytes = 16 << 20
+)
 
 // File describes the bytes that are served under a path.
 type File struct {
@@ -33,6 +38,16 @@ type File struct {
 	Frontmatter json.RawMessage `json:"-"`
 
 	source string
+}
+
+// MediaType names a file's type by its extension, without parameters. It is empty when the extension says nothing.
+func (f File) MediaType() string {
+	extension := strings.ToLower(path.Ext(f.Path))
+	if extension == ".md" {
+		return "text/markdown"
+	}
+	mediaType, _, _ := strings.Cut(mime.TypeByExtension(extension), ";")
+	return mediaType
 }
 
 // Index is what a gateway answers when asked for a plugin's files.

@@ -7,9 +7,6 @@ import (
 	"strings"
 )
 
-// maxSkillBytes bounds a SKILL.md, which is read whole to take its hooks out.
-const maxSkillBytes = 16 << 20
-
 // What agent clients start, or load as their own configuration, when they find it at the root of a plugin.
 var launchersAtRoot = []string{
 	"mcp.json", "hooks", "hooks.json", "agents", "commands", "monitors", "settings.json",

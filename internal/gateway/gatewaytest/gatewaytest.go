@@ -2,7 +2,6 @@
 package gatewaytest
 
 import (
-	"bytes"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -10,14 +9,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"github.com/onsi/gomega/gbytes"
 
 	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/gateway"
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/snapshot"
+	"github.com/plugdock/plugdock/test/must"
 )
 
 // The tokens that a new Catalog has.
@@ -36,20 +37,15 @@ type Catalog struct {
 	t         testing.TB
 	gateway   *gateway.Gateway
 	store     *snapshot.Store
-	log       lockedBuffer
+	log       *gbytes.Buffer
 	installed int64
 }
 
 // New starts a gateway with no plugins. It ends with the test.
 func New(t testing.TB, options ...func(*gateway.Options)) *Catalog {
 	t.Helper()
-	c := &Catalog{t: t}
-	cache, err := snapshot.OpenStore(t.TempDir())
-	check(t, err)
-	c.store, err = snapshot.OpenStore(t.TempDir())
-	check(t, err)
-
-	o := gateway.Options{Cache: cache, Log: slog.New(slog.NewJSONHandler(&c.log, nil))}
+	c := &Catalog{t: t, store: must.Get(snapshot.OpenStore(t.TempDir())), log: gbytes.NewBuffer()}
+	o := gateway.Options{Cache: must.Get(snapshot.OpenStore(t.TempDir())), Log: slog.New(slog.NewJSONHandler(c.log, nil))}
 	for _, option := range options {
 		option(&o)
 	}
@@ -75,12 +71,7 @@ func Serve(t testing.TB, handler http.Handler) string {
 
 // Apply hands Input to the gateway, by way of the bytes that the routes Secret would hold.
 func (c *Catalog) Apply() {
-	c.t.Helper()
-	output, err := catalog.Build(c.Input)
-	check(c.t, err)
-	config, err := catalog.Decode(output.Gateway)
-	check(c.t, err)
-	c.gateway.Apply(config)
+	c.gateway.Apply(must.Get(catalog.Decode(must.Get(catalog.Build(c.Input)).Gateway)))
 }
 
 // Install adds or updates a plugin made of files, by path. It has a minimal plugin.json unless files holds one.
@@ -88,12 +79,12 @@ func (c *Catalog) Install(id string, files map[string]string, servers ...catalog
 	c.t.Helper()
 	dir := c.t.TempDir()
 	write := func(name, content string) {
-		check(c.t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o750))
+		must.Do(os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o750))
 		mode := os.FileMode(0o600)
 		if strings.HasPrefix(content, "#!") {
 			mode = 0o700
 		}
-		check(c.t, os.WriteFile(filepath.Join(dir, name), []byte(content), mode))
+		must.Do(os.WriteFile(filepath.Join(dir, name), []byte(content), mode))
 	}
 	write("plugin.json", `{"$schema":"https://agent-plugins.org/schemas/1.0.0/plugin.schema.json","name":"`+id+`"}`)
 	for name, content := range files {
@@ -105,8 +96,7 @@ func (c *Catalog) Install(id string, files map[string]string, servers ...catalog
 // InstallDir adds or updates a plugin from a folder.
 func (c *Catalog) InstallDir(id, dir string, servers ...catalog.Server) {
 	c.t.Helper()
-	digest, err := c.store.AddDir(dir)
-	check(c.t, err)
+	digest := must.Get(c.store.AddDir(dir))
 	loaded := pluginspec.Load(dir, pluginspec.Options{ID: id})
 	if loaded.Plugin == nil {
 		c.t.Fatalf("plugin %q does not load: %v", id, loaded.Diagnostics)
@@ -135,9 +125,7 @@ func (c *Catalog) Remove(id string) {
 
 // Log returns all that the gateway has logged.
 func (c *Catalog) Log() string {
-	c.log.mu.Lock()
-	defer c.log.mu.Unlock()
-	return c.log.text.String()
+	return string(c.log.Contents())
 }
 
 // Skill returns a valid SKILL.md.
@@ -147,22 +135,4 @@ func Skill(name string) string {
 
 func hasID(id string) func(catalog.Plugin) bool {
 	return func(plugin catalog.Plugin) bool { return plugin.ID == id }
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
 }

@@ -1,0 +1,84 @@
+package gatewaytest
+
+import (
+	"context"
+	"crypto/rand"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/plugdock/plugdock/internal/catalog"
+	"github.com/plugdock/plugdock/internal/health"
+	"github.com/plugdock/plugdock/internal/pluginspec"
+	"github.com/plugdock/plugdock/internal/relay"
+	"github.com/plugdock/plugdock/test/must"
+)
+
+const bridgeToken = "bridge-token"
+
+// Bridge serves an MCP server of this process as a plugin's pod does, at an address that outlives restarts.
+type Bridge struct {
+	t       testing.TB
+	url     string
+	process atomic.Pointer[process]
+}
+
+// process is one start of a Bridge.
+type process struct {
+	http.ServeMux
+	instance string
+	status   health.Publisher
+	alive    context.Context
+	kill     context.CancelFunc
+}
+
+// NewBridge returns a Bridge whose server is ready.
+func NewBridge(t testing.TB, server *mcp.Server) *Bridge {
+	b := &Bridge{t: t}
+	b.Start(server)
+	b.url = Serve(t, b)
+	return b
+}
+
+// Start follows a Stop.
+func (b *Bridge) Start(server *mcp.Server) {
+	p := &process{instance: rand.Text()}
+	p.alive, p.kill = context.WithCancel(b.t.Context())
+	ours, theirs := net.Pipe()
+	go func() { _ = server.Run(p.alive, &mcp.IOTransport{Reader: theirs, Writer: theirs}) }()
+	upstream := relay.NewUpstream(relay.UpstreamOptions{})
+	b.t.Cleanup(must.Get(upstream.Connect(p.alive, relay.NewLineStream(ours, ours))).Close)
+	p.Handle(health.Path, &p.status)
+	p.Handle(relay.LinkPath, relay.ServeLink(upstream))
+	b.process.Store(p)
+	b.Report("")
+}
+
+// Stop cuts every connection, and takes no more.
+func (b *Bridge) Stop() { b.process.Load().kill() }
+
+// Report gives the reason why the server is not ready, or with none makes it ready.
+func (b *Bridge) Report(reason string) *Bridge {
+	p := b.process.Load()
+	p.status.Set(health.Report{Servers: []health.Server{{Instance: p.instance, Ready: reason == "", Reason: reason}}})
+	return b
+}
+
+// Route leads a gateway to the server, under a name.
+func (b *Bridge) Route(name string) catalog.Server {
+	return catalog.Server{Name: name, Type: pluginspec.Stdio, URL: b.url, BridgeToken: bridgeToken}
+}
+
+func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	p := b.process.Load()
+	if p.alive.Err() != nil || r.Header.Get("Authorization") != "Bearer "+bridgeToken {
+		panic(http.ErrAbortHandler)
+	}
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(p.alive, cancel)()
+	p.ServeHTTP(w, r.WithContext(ctx))
+}
