@@ -35,6 +35,7 @@ image: ## Build the image as bin/plugdock.tar, or push it to IMG=
 
 generate: ## Regenerate deep copies, CRDs and RBAC, the chart's copies, and the docs' field tables
 	hack/tool controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
+	go run ./hack/mkbounds config/crd/bases/*.yaml
 	hack/tool controller-gen rbac:roleName=manager paths=./internal/controller/... output:rbac:dir=config/rbac
 	mkdir -p charts/plugdock/files/crds
 	cp config/crd/bases/*.yaml charts/plugdock/files/crds/

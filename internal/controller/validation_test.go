@@ -55,6 +55,14 @@ var _ = Describe("The API server checks", func() {
 		Entry(nil, `storage: {existingClaimName: other/c}`, "existingClaimName in body should match"),
 		Entry(nil, `servers: [{name: s, volumeMounts: [{name: v, mountPath: /plugin/data}]}]`, "reserved"),
 		Entry(nil, `servers: [{name: s, args: [`+strings.Repeat("a,", 1025)+`]}]`, "at most 1024 items"),
+		// The manager could decode none of those refused below, and would then list no plugin at all.
+		Entry(nil, `egress: {rules: [{ports: [{port: 443, endPort: 444}, {port: https}]}]}`, ""),
+		Entry(nil, `egress: {rules: [{ports: [{port: 99999999999}]}]}`, "ports[0].port"),
+		Entry(nil, `egress: {rules: [{ports: [{port: 1, endPort: 99999999999}]}]}`, "ports[0].endPort"),
+		Entry(nil, `podTemplate: {volumes: [{name: v, secret: {defaultMode: -99999999999}}]}`, "secret.defaultMode"),
+		Entry(nil, `servers: [{name: s, resources: {limits: {memory: "1e9", cpu: 2}, requests: {memory: 8000000000, cpu: "0.5"}}}]`, ""),
+		Entry(nil, `servers: [{name: s, resources: {limits: {memory: "1e1.5"}}}]`, "limits.memory"),
+		Entry(nil, `podTemplate: {volumes: [{name: v, emptyDir: {sizeLimit: "1e99999999999999999999"}}]}`, "emptyDir.sizeLimit"),
 	)
 
 	DescribeTable("a catalog", func(spec, refusal string) { expectAnswer("AgentCatalog", spec, refusal) },

@@ -242,14 +242,20 @@ spec:
               pluginCount:
                 description: PluginCount is how many plugins are published.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               serverCount:
                 description: ServerCount is how many servers are published.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               skillCount:
                 description: SkillCount is how many skills are published.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             type: object
         type: object

@@ -297,6 +297,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 path:
                                   description: |-
@@ -410,6 +412,8 @@ spec:
                                           is not defined or if the port field is defined as a named (string) port.
                                           The endPort must be equal or greater than port.
                                         format: int32
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         type: integer
                                       port:
                                         anyOf:
@@ -420,6 +424,8 @@ spec:
                                           port on a pod. If this field is not provided, this matches all port names and
                                           numbers.
                                           If present, only traffic on the specified protocol AND port will be matched.
+                                        maximum: 2147483647
+                                        minimum: -2147483648
                                         x-kubernetes-int-or-string: true
                                       protocol:
                                         description: |-
@@ -683,6 +689,8 @@ spec:
                                             the corresponding nodeSelectorTerm, in
                                             the range 1-100.
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                       required:
                                       - preference
@@ -966,6 +974,8 @@ spec:
                                             weight associated with matching the corresponding podAffinityTerm,
                                             in the range 1-100.
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                       required:
                                       - podAffinityTerm
@@ -1328,6 +1338,8 @@ spec:
                                             weight associated with matching the corresponding podAffinityTerm,
                                             in the range 1-100.
                                           format: int32
+                                          maximum: 2147483647
+                                          minimum: -2147483648
                                           type: integer
                                       required:
                                       - podAffinityTerm
@@ -1641,6 +1653,8 @@ spec:
                                         This might be in conflict with other options that affect the file
                                         mode, like fsGroup, and the result can be other mode bits set.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                     defaultUser:
                                       description: |-
@@ -1674,6 +1688,8 @@ spec:
                                               This might be in conflict with other options that affect the file
                                               mode, like fsGroup, and the result can be other mode bits set.
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           path:
                                             description: |-
@@ -1779,6 +1795,8 @@ spec:
                                         This field has no effect on Windows.
                                         This field is alpha and requires EmptyDirVolumeMode featuregate to be enabled.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                     sizeLimit:
                                       anyOf:
@@ -1791,7 +1809,7 @@ spec:
                                         the SizeLimit specified here and the sum of memory limits of all containers in a pod.
                                         The default is nil which means that the limit is undefined.
                                         More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir
-                                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                      pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                       x-kubernetes-int-or-string: true
                                   type: object
                                 name:
@@ -1830,6 +1848,8 @@ spec:
                                         This might be in conflict with other options that affect the file
                                         mode, like fsGroup, and the result can be other mode bits set.
                                       format: int32
+                                      maximum: 2147483647
+                                      minimum: -2147483648
                                       type: integer
                                     defaultUser:
                                       description: |-
@@ -1863,6 +1883,8 @@ spec:
                                               This might be in conflict with other options that affect the file
                                               mode, like fsGroup, and the result can be other mode bits set.
                                             format: int32
+                                            maximum: 2147483647
+                                            minimum: -2147483648
                                             type: integer
                                           path:
                                             description: |-
@@ -2134,7 +2156,7 @@ spec:
                                             description: Specifies the output format
                                               of the exposed resources, defaults to
                                               "1"
-                                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                            pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                             x-kubernetes-int-or-string: true
                                           resource:
                                             description: 'Required: resource to select'
@@ -2280,7 +2302,7 @@ spec:
                                     anyOf:
                                     - type: integer
                                     - type: string
-                                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                    pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                     x-kubernetes-int-or-string: true
                                   description: |-
                                     Limits describes the maximum amount of compute resources allowed.
@@ -2291,7 +2313,7 @@ spec:
                                     anyOf:
                                     - type: integer
                                     - type: string
-                                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                    pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                     x-kubernetes-int-or-string: true
                                   description: |-
                                     Requests describes the minimum amount of compute resources required.
@@ -2378,7 +2400,7 @@ spec:
                               Size is the size of the claim, 1Gi unless the chart says otherwise. It
                               can grow if the storage class allows that, and it never shrinks.
                             maxLength: 32
-                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be a positive quantity, such as 1Gi
@@ -2494,6 +2516,8 @@ spec:
               pluginCount:
                 description: PluginCount is how many folders are to be installed.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               problems:
                 description: Problems lists the first 50 folders that need attention.
@@ -2520,6 +2544,8 @@ spec:
               readyCount:
                 description: ReadyCount is how many of them are Ready.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             type: object
         required:

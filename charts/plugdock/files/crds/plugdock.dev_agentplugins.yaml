@@ -106,6 +106,8 @@ spec:
                                   is not defined or if the port field is defined as a named (string) port.
                                   The endPort must be equal or greater than port.
                                 format: int32
+                                maximum: 2147483647
+                                minimum: -2147483648
                                 type: integer
                               port:
                                 anyOf:
@@ -116,6 +118,8 @@ spec:
                                   port on a pod. If this field is not provided, this matches all port names and
                                   numbers.
                                   If present, only traffic on the specified protocol AND port will be matched.
+                                maximum: 2147483647
+                                minimum: -2147483648
                                 x-kubernetes-int-or-string: true
                               protocol:
                                 description: |-
@@ -377,6 +381,8 @@ spec:
                                   description: Weight associated with matching the
                                     corresponding nodeSelectorTerm, in the range 1-100.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                               required:
                               - preference
@@ -658,6 +664,8 @@ spec:
                                     weight associated with matching the corresponding podAffinityTerm,
                                     in the range 1-100.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                               required:
                               - podAffinityTerm
@@ -1016,6 +1024,8 @@ spec:
                                     weight associated with matching the corresponding podAffinityTerm,
                                     in the range 1-100.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                               required:
                               - podAffinityTerm
@@ -1326,6 +1336,8 @@ spec:
                                 This might be in conflict with other options that affect the file
                                 mode, like fsGroup, and the result can be other mode bits set.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                             defaultUser:
                               description: |-
@@ -1359,6 +1371,8 @@ spec:
                                       This might be in conflict with other options that affect the file
                                       mode, like fsGroup, and the result can be other mode bits set.
                                     format: int32
+                                    maximum: 2147483647
+                                    minimum: -2147483648
                                     type: integer
                                   path:
                                     description: |-
@@ -1464,6 +1478,8 @@ spec:
                                 This field has no effect on Windows.
                                 This field is alpha and requires EmptyDirVolumeMode featuregate to be enabled.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                             sizeLimit:
                               anyOf:
@@ -1476,7 +1492,7 @@ spec:
                                 the SizeLimit specified here and the sum of memory limits of all containers in a pod.
                                 The default is nil which means that the limit is undefined.
                                 More info: https://kubernetes.io/docs/concepts/storage/volumes#emptydir
-                              pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                              pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                               x-kubernetes-int-or-string: true
                           type: object
                         name:
@@ -1514,6 +1530,8 @@ spec:
                                 This might be in conflict with other options that affect the file
                                 mode, like fsGroup, and the result can be other mode bits set.
                               format: int32
+                              maximum: 2147483647
+                              minimum: -2147483648
                               type: integer
                             defaultUser:
                               description: |-
@@ -1547,6 +1565,8 @@ spec:
                                       This might be in conflict with other options that affect the file
                                       mode, like fsGroup, and the result can be other mode bits set.
                                     format: int32
+                                    maximum: 2147483647
+                                    minimum: -2147483648
                                     type: integer
                                   path:
                                     description: |-
@@ -1814,7 +1834,7 @@ spec:
                                     - type: string
                                     description: Specifies the output format of the
                                       exposed resources, defaults to "1"
-                                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                                    pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                     x-kubernetes-int-or-string: true
                                   resource:
                                     description: 'Required: resource to select'
@@ -1957,7 +1977,7 @@ spec:
                             anyOf:
                             - type: integer
                             - type: string
-                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                           description: |-
                             Limits describes the maximum amount of compute resources allowed.
@@ -1968,7 +1988,7 @@ spec:
                             anyOf:
                             - type: integer
                             - type: string
-                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                             x-kubernetes-int-or-string: true
                           description: |-
                             Requests describes the minimum amount of compute resources required.
@@ -2203,6 +2223,8 @@ spec:
                                     This might be in conflict with other options that affect the file
                                     mode, like fsGroup, and the result can be other mode bits set.
                                   format: int32
+                                  maximum: 2147483647
+                                  minimum: -2147483648
                                   type: integer
                                 path:
                                   description: |-
@@ -2280,7 +2302,7 @@ spec:
                       Size is the size of the claim, 1Gi unless the chart says otherwise. It
                       can grow if the storage class allows that, and it never shrinks.
                     maxLength: 32
-                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    pattern: ^[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a positive quantity, such as 1Gi
@@ -2393,6 +2415,8 @@ spec:
                     line:
                       description: Line is the line in that file, where known.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     message:
                       description: Message says what is wrong, and what to write instead.
@@ -2461,6 +2485,8 @@ spec:
               omittedDiagnostics:
                 description: OmittedDiagnostics is how many more findings there are.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               servers:
                 description: Servers lists the servers that loaded.
@@ -2488,6 +2514,8 @@ spec:
                     toolCount:
                       description: ToolCount is how many tools the server offers.
                       format: int32
+                      maximum: 2147483647
+                      minimum: -2147483648
                       type: integer
                     type:
                       description: Type is stdio, streamable-http or sse.
@@ -2502,6 +2530,8 @@ spec:
               skillCount:
                 description: SkillCount is how many skills loaded.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               skills:
                 description: Skills lists the first 200 skills that loaded.
@@ -2519,6 +2549,8 @@ spec:
               toolCount:
                 description: ToolCount is how many tools the ready servers offer.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             type: object
         required:
