@@ -38,14 +38,17 @@ var _ = Describe("An upgrade that breaks pods", Serial, func() {
 		Eventually(upgraded).Should(HaveLen(1))
 		broken := upgraded()
 
-		Must(System.Kubectl("rollout", "restart", "deployment", ManagerDeployment))
-		Must(System.Kubectl("rollout", "status", "deployment", ManagerDeployment))
+		RestartManager()
 		// An answer to these shows that the new manager has looked at each plugin.
 		Must(ns.Kubectl("annotate", "agentplugins", "--all", "plugdock.dev/reconcile=restarted"))
 		for _, id := range ids {
 			Eventually(ns.Plugin).WithArguments(id).Should(HaveField("Status.LastHandledReconcileAt", "restarted"))
 		}
 		Consistently(upgraded, "5s").Should(Equal(broken))
+
+		By("going on without the broken one when told to")
+		Must(ns.Kubectl("annotate", "deployment", workload.PluginName(broken[0]), "plugdock.dev/upgrading-"))
+		Eventually(upgraded).Should(HaveLen(2))
 
 		InstallChart(InCheckout("charts/plugdock"), "--values", values)
 		Eventually(upgraded).Should(BeEmpty())
