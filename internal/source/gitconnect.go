@@ -121,8 +121,11 @@ func checkGitResponse(response *http.Response, authenticated bool) error {
 func sshClient(ctx context.Context, spec *Git, endpoint *transport.Endpoint, network *dialer, scratch string,
 ) (transport.Transport, transport.AuthMethod, error) {
 	credentials := secret(spec.Credentials)
-	if !credentials.hasAny("identity") || !credentials.hasAny("known_hosts") {
-		return nil, nil, errorf(ReasonInvalidCredentials, "an SSH URL needs a secretRef to a Secret with the keys identity and known_hosts")
+	for _, key := range []string{"identity", "known_hosts"} {
+		if !credentials.hasAny(key) {
+			return nil, nil, errorf(ReasonInvalidCredentials,
+				"an SSH URL needs a secretRef to a Secret with the keys identity and known_hosts, and %s is missing or empty", key)
+		}
 	}
 	signer, err := parseIdentity(credentials)
 	if err != nil {

@@ -161,7 +161,7 @@ func TestSSHKeys(t *testing.T) {
 	_, hostKey, _ := strings.Cut(server.KnownHosts, " ")
 	h.expectFailure(with(stranger, server.KnownHosts), ReasonAuthenticationFailed, "SSH key")
 	h.expectFailure(with("text", server.KnownHosts), ReasonInvalidCredentials, "not an SSH private key")
-	h.expectFailure(with(server.Identity, ""), ReasonInvalidCredentials, "known_hosts")
+	h.expectFailure(with(server.Identity, ""), ReasonInvalidCredentials, "known_hosts is missing or empty")
 	h.expectFailure(with(server.Identity, "a b c"), ReasonInvalidCredentials, "ssh-keyscan")
 	h.expectFailure(with(server.Identity, "git.example.com "+hostKey), ReasonHostKeyRejected, "no host key for [127.0.0.1]:")
 

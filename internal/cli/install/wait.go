@@ -83,9 +83,9 @@ func (w *watcher) observe(resource *v1alpha1.AgentPlugin, catalogs []v1alpha1.Ag
 	if w.seen.Reason == inventory.NotSeen {
 		return false
 	}
-	// Until a request is answered, the status is that of an earlier fetch. Without its Secret there is no next one.
+	// Until a request is answered, the status is that of an earlier fetch.
 	requested := resource.Annotations[v1alpha1.ReconcileAnnotation]
-	if requested != "" && requested != resource.Status.LastHandledReconcileAt && w.seen.Reason != v1alpha1.ReasonSecretNotFound {
+	if requested != "" && requested != resource.Status.LastHandledReconcileAt {
 		w.seen.State, w.seen.Reason, w.seen.Message = inventory.Progressing, v1alpha1.ReasonProgressing, "Checking the source"
 	}
 	if w.seen.State != inventory.Failing {

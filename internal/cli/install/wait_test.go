@@ -28,14 +28,14 @@ func TestWaitingEndsAtTheLastSightAndNoEarlier(t *testing.T) {
 		p.Status.Conditions = append(p.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionSourceReady, Status: metav1.ConditionFalse})
 	}
 	for name, sights := range map[string][]sight{
-		"a slow start":        {{0, "Progressing", nil}, {5, "Unschedulable", nil}, {200, "Unschedulable", nil}, {290, "Starting", nil}, {291, "Succeeded", nil}},
-		"a stall":             {{0, "Progressing", nil}, {1, "PluginRejected", stalled}},
-		"a passing failure":   {{0, "FetchFailed", nil}, {5, "Starting", nil}, {60, "Succeeded", nil}},
-		"a crash loop":        {{0, "Exited", nil}, {4, "Starting", nil}, {5, "Exited", nil}, {11, "Starting", nil}, {12, "Exited", nil}},
-		"an earlier Ready":    {{0, "Succeeded", newSpec}, {1, "Succeeded", asked}, {2, "Succeeded", nil}},
-		"an earlier stall":    {{0, "PluginRejected", askedWhileRejected}, {30, "PluginRejected", askedWhileRejected}, {31, "Succeeded", nil}},
-		"an earlier failure":  {{0, "Exited", asked}, {30, "Exited", asked}, {31, "Succeeded", nil}},
-		"a fetch never begun": {{0, "SecretNotFound", asked}, {10, "SecretNotFound", asked}},
+		"a slow start":       {{0, "Progressing", nil}, {5, "Unschedulable", nil}, {200, "Unschedulable", nil}, {290, "Starting", nil}, {291, "Succeeded", nil}},
+		"a stall":            {{0, "Progressing", nil}, {1, "PluginRejected", stalled}},
+		"a passing failure":  {{0, "FetchFailed", nil}, {5, "Starting", nil}, {60, "Succeeded", nil}},
+		"a crash loop":       {{0, "Exited", nil}, {4, "Starting", nil}, {5, "Exited", nil}, {11, "Starting", nil}, {12, "Exited", nil}},
+		"an earlier Ready":   {{0, "Succeeded", newSpec}, {1, "Succeeded", asked}, {2, "Succeeded", nil}},
+		"an earlier stall":   {{0, "PluginRejected", askedWhileRejected}, {30, "PluginRejected", askedWhileRejected}, {31, "Succeeded", nil}},
+		"an earlier failure": {{0, "Exited", asked}, {30, "Exited", asked}, {31, "Succeeded", nil}},
+		"a Secret that came": {{0, "SecretNotFound", asked}, {30, "SecretNotFound", asked}, {31, "Succeeded", nil}},
 	} {
 		var w watcher
 		for i, s := range sights {
