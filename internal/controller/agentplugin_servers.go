@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/workload"
 )
@@ -37,8 +38,8 @@ func (p *pluginPass) reportServers(ctx context.Context, running *runningServers,
 			state = remoteState(server.Name, publishedRevision(p.resource), catalogs, p.conditions.isTrue(v1alpha1.ConditionPublished))
 		default:
 			entry.Container, state = running.servers[i].Container, stdio[i]
-			if state != nil && state.Ready && !previous.Ready {
-				state = throughGateways(server.Name, state, catalogs)
+			if state != nil && state.Ready {
+				state = throughGateways(previous, server.Name, state, catalogs)
 			}
 		}
 
@@ -65,15 +66,21 @@ func (p *pluginPass) previousEntry(name string) v1alpha1.ServerStatus {
 	return v1alpha1.ServerStatus{Reason: v1alpha1.ReasonProgressing, Message: "Waiting for the server"}
 }
 
-// throughGateways holds back a server that has just become ready until every
-// gateway lists its tools: an agent that came earlier would find none.
-func throughGateways(name string, bridge *health.Server, catalogs []pluginView) *health.Server {
-	for _, catalog := range catalogs {
-		if seen := named(catalog.servers, name); seen == nil || !seen.Ready || seen.Instance != bridge.Instance {
-			return notReady(v1alpha1.ReasonProgressing, "%s", catalog.waitingMessage())
+// throughGateways holds back a server that has just become ready until every gateway lists its tools: an agent that
+// came earlier would find none. It passes on a gateway's refusal of the lists, of which the bridge knows nothing.
+func throughGateways(previous v1alpha1.ServerStatus, name string, bridge *health.Server, catalogs []pluginView) *health.Server {
+	state := bridge
+	for _, view := range catalogs {
+		switch seen := named(view.servers, name); {
+		case seen != nil && seen.Reason == catalog.ReasonListTooLarge:
+			return seen
+		case !view.heard && previous.Reason == catalog.ReasonListTooLarge:
+			return nil
+		case !previous.Ready && (seen == nil || !seen.Ready || seen.Instance != bridge.Instance):
+			state = notReady(v1alpha1.ReasonProgressing, "%s", view.waitingMessage())
 		}
 	}
-	return bridge
+	return state
 }
 
 // remoteState is the worst that a gateway with the current revision reports.
