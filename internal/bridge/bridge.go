@@ -90,7 +90,7 @@ func New(options Options, stderr io.Writer) (*Bridge, error) {
 		stderr: stderr, gate: newGate(options.Timing.Wait), toolsChanged: make(chan struct{}, 1),
 	}
 	b.log = slog.New(slog.NewTextHandler(stderr, nil))
-	b.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: b.log, Mask: b.env.secrets.forLog, FollowCaller: true})
+	b.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: b.log, Mask: b.env.secrets.forLog})
 	b.publish(state{failure: &failure{reasonStarting, "The server is starting"}, expected: true})
 	return b, nil
 }

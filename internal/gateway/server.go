@@ -87,7 +87,7 @@ func (g *Gateway) startServer(key serverKey, turns chan struct{}) *server {
 
 		newCredentials: make(chan struct{}, 1),
 	}
-	s.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: s.log, FollowCaller: true, WrapLink: s.share.meterLink})
+	s.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: s.log, WrapLink: s.share.meterLink})
 	s.handler = relay.NewHandler(direct{s}, relay.HandlerOptions{})
 	s.state.Store(&serverState{offer: &offer{}, replaced: make(chan struct{})})
 	ctx, stop := context.WithCancel(g.ctx)

@@ -99,7 +99,7 @@ func describe(result Object, info json.RawMessage) Description {
 func (s *server) settle(first Caller) {
 	u := s.upstream
 	// Only a recent server is tried: some old ones die of an unknown method.
-	if !u.options.FollowCaller || !Stateless(first.Version) || s.version != LatestSession || u.sessionsOnly.Load() {
+	if !Stateless(first.Version) || s.version != LatestSession || u.sessionsOnly.Load() {
 		return
 	}
 	settled := make(chan struct{})

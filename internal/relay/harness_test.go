@@ -56,7 +56,7 @@ func start(t *testing.T, s setup) *rig {
 	}
 	r := &rig{WithT: NewWithT(t), setup: s, t: t, ctx: ctx, log: gbytes.NewBuffer()}
 	r.SetDefaultEventuallyTimeout(patience)
-	r.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: slog.New(slog.NewTextHandler(r.log, nil)), Mask: s.mask, FollowCaller: true})
+	r.upstream = relay.NewUpstream(relay.UpstreamOptions{Log: slog.New(slog.NewTextHandler(r.log, nil)), Mask: s.mask})
 	r.connect()
 
 	backend := r.upstream

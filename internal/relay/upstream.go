@@ -25,10 +25,6 @@ type UpstreamOptions struct {
 	// left out, since it may quote a credential.
 	Mask func(text string) string
 
-	// FollowCaller lets the first caller choose the kind of revision for a
-	// server that speaks both.
-	FollowCaller bool
-
 	// WrapLink, if set, stands between a link and its reader, which reads until an error.
 	WrapLink func(io.ReadCloser) io.ReadCloser
 }
