@@ -43,8 +43,7 @@ func Resolve(in Input) Resolved {
 					Component: pluginspec.ComponentSkill,
 					Name:      skill.Name,
 					Path:      path.Join(skill.Dir, SkillFile),
-					Message: fmt.Sprintf("skill %q is left out of catalog %q: the name belongs to %s",
-						skill.Name, in.Name, winner),
+					Message:   fmt.Sprintf("it is left out of catalog %q: the name belongs to %s", in.Name, winner),
 				})
 				continue
 			}

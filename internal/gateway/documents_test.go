@@ -85,7 +85,7 @@ func TestPluginsDocument(t *testing.T) {
 		"servers":[{"name":"s","plugin":"ops","type":"stdio","url":"%[2]s/plugins/ops/servers/s/mcp","ready":true,
 			"tools":[{"name":"ops__s__check","ownName":"check"}]}],
 		"diagnostics":[{"severity":"Warning","code":"SkillShadowed","component":"Skill","name":"mine","path":"skills/mine/SKILL.md",
-			"message":"skill \"mine\" is left out of catalog \"default\": the name belongs to one of your own skills (spec.ownSkills); rename one of the two"}]
+			"message":"it is left out of catalog \"default\": the name belongs to one of your own skills (spec.ownSkills); rename one of the two"}]
 	}]`, c.Input.Plugins[0].Digest, c.URL)))
 }
 

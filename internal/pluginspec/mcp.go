@@ -78,7 +78,7 @@ func (l *loader) loadServer(name string, entry *node) (Server, bool) {
 		Headers: entry.get("headers").textMap(),
 	}
 	if server.Type == Stdio {
-		server.Program = s.checkCommand(entry.get("command"))
+		server.Program = s.checkCommand(entry)
 		s.checkCwd(entry.get("cwd"))
 		s.checkProcessText(entry)
 	} else {

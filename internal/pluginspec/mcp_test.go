@@ -122,6 +122,7 @@ func TestReservedEnvNames(t *testing.T) {
 func TestCommandIsOneToken(t *testing.T) {
 	expectSkipped(t, []refusal{
 		{stdio(`"command": "npx -y docs-mcp"`), "CommandNotOneToken", `is more than one token; write "command": "npx", "args": ["-y", "docs-mcp"]`},
+		{stdio(`"command": "npx -y", "args": ["docs-mcp"]`), "CommandNotOneToken", `write "command": "npx", and begin "args" with "-y"`},
 		{stdio(`"command": "./run --fast"`), "CommandNotOneToken", `"args": ["--fast"]`},
 		{stdio(`"command": "/usr/bin/node s.js"`), "CommandNotOneToken", `write "command": "node", "args": ["s.js"]`},
 		{stdio(`"command": "C:\\Program Files\\node.exe"`), "InvalidCommand", "one Windows machine"},

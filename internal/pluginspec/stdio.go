@@ -12,7 +12,8 @@ import (
 )
 
 // checkCommand returns the program that the command needs from its image.
-func (s *scope) checkCommand(field *node) (program string) {
+func (s *scope) checkCommand(entry *node) (program string) {
+	field := entry.get("command")
 	command, bundled := field.text(), strings.HasPrefix(field.text(), "./")
 	spaced := strings.ContainsFunc(command, unicode.IsSpace)
 	if bundled && !strings.ContainsRune(command, 0) {
@@ -29,7 +30,7 @@ func (s *scope) checkCommand(field *node) (program string) {
 	case windowsPath().MatchString(command):
 		s.fail(CodeInvalidCommand, field.line, "the command is a path on one Windows machine; %s", forms)
 	case spaced, strings.ContainsAny(command, ";&|<>`"):
-		s.fail(CodeCommandNotOneToken, field.line, "%s", notOneToken(command))
+		s.fail(CodeCommandNotOneToken, field.line, "%s", notOneToken(command, len(entry.get("args").elements()) > 0))
 	case rooted:
 		s.fail(CodeInvalidCommand, field.line, `placeholders are not expanded in a command; write "command": %s`, quote("./"+relative))
 	case strings.ContainsAny(command, `/\`):
@@ -44,7 +45,7 @@ var plainWord = pattern(`^[\pL@./-][\pL\pN@./_^~-]*$|^\pN{1,5}$`)
 
 // notOneToken spells out the fix only for plain words, as a command line may
 // hold a secret, or quoting that a split at spaces would get wrong.
-func notOneToken(command string) string {
+func notOneToken(command string, hasArgs bool) string {
 	const mostBytes = 80
 	words := strings.Fields(command)
 	plain := len(command) <= mostBytes
@@ -65,7 +66,11 @@ func notOneToken(command string) string {
 	for i, word := range words {
 		words[i] = quote(word)
 	}
-	return "command " + quote(command) + ` is more than one token; write "command": ` + words[0] + `, "args": [` + strings.Join(words[1:], ", ") + "]"
+	fix := `, "args": [` + strings.Join(words[1:], ", ") + "]"
+	if hasArgs {
+		fix = `, and begin "args" with ` + strings.Join(words[1:], ", ")
+	}
+	return "command " + quote(command) + ` is more than one token; write "command": ` + words[0] + fix
 }
 
 // checkBundledCommand only warns about a file that will not start: to the
