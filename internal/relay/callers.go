@@ -23,7 +23,7 @@ const (
 	idlePoll   = 100 * time.Millisecond
 )
 
-// ErrRenewed ends a connection so that a new one is made. No call was in flight.
+// ErrRenewed ends a connection so that a new one is made. No call was in flight, and no task open.
 var ErrRenewed = errors.New("a cancelled call that the server never answered kept it from asking other agents for input")
 
 // abandoned is what is kept of a call that has ended here, and perhaps not at the server.
@@ -92,7 +92,7 @@ func (c *Conn) renew(hindered *call) {
 			}
 			// With the lock held, the next call finds the connection ended, and is not sent.
 			c.mu.Lock()
-			if !c.working(c.lastID) {
+			if !c.working(c.lastID) && !c.holdsTasks() {
 				c.Fail(ErrRenewed)
 			}
 			c.mu.Unlock()

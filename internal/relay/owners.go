@@ -3,11 +3,17 @@ package relay
 import (
 	"bytes"
 	"encoding/json"
+	"math"
+	"strconv"
+	"time"
 )
 
 const (
 	noteTaskStatus          = "notifications/tasks/status"
 	noteElicitationComplete = "notifications/elicitation/complete"
+
+	methodTaskResult = "tasks/result"
+	methodTaskCancel = "tasks/cancel"
 
 	maxOwners   = 4096
 	maxOwnedKey = 1 << 10
@@ -22,6 +28,8 @@ type owner struct {
 	caller string
 	// news reaches the caller after the call. It is nil for a caller without a session.
 	news *mailbox
+	// neededUntil is how long the server holds a task, or its result, that an agent has yet to fetch.
+	neededUntil time.Time
 }
 
 // lasting is a Peer that can still be reached when its call has ended.
@@ -31,23 +39,35 @@ type lasting interface{ afterwards() *mailbox }
 func (c *Conn) noteOwner(call *call, m *message) {
 	switch {
 	case m.isRequest():
-		c.own(call, owned{noteElicitationComplete, m.params.Text("elicitationId")})
+		c.own(call, owned{noteElicitationComplete, m.params.Text("elicitationId")}, 0)
 	case m.result != nil && call.req.Params.Has("task"):
-		c.own(call, owned{noteTaskStatus, Fields(m.result).Object("task").Text("taskId")})
+		task := Fields(m.result).Object("task")
+		c.own(call, owned{noteTaskStatus, task.Text("taskId")}, lifetime(task))
+	case m.cause == nil && call.req.Method == methodTaskResult, m.result != nil && call.req.Method == methodTaskCancel:
+		c.releaseTask(call.req.Params.Text("taskId"))
 	case bytes.Contains(m.failure, []byte("elicitationId")):
 		var required []json.RawMessage
 		_ = json.Unmarshal(Fields(m.failure).Object("data").Get("elicitations"), &required)
 		for _, elicitation := range required {
-			c.own(call, owned{noteElicitationComplete, Fields(elicitation).Text("elicitationId")})
+			c.own(call, owned{noteElicitationComplete, Fields(elicitation).Text("elicitationId")}, 0)
 		}
 	}
 }
 
-func (c *Conn) own(call *call, what owned) {
+// lifetime is a task's ttl. One that is null or cannot be read is unlimited.
+func lifetime(task Object) time.Duration {
+	ms, err := strconv.ParseUint(string(task.Get("ttl")), 10, 40)
+	if err != nil {
+		return math.MaxInt64
+	}
+	return time.Duration(ms) * time.Millisecond
+}
+
+func (c *Conn) own(call *call, what owned, neededFor time.Duration) {
 	if what.id == "" || len(what.id) > maxOwnedKey {
 		return
 	}
-	o := owner{call: call.id, caller: call.req.Caller.ID}
+	o := owner{call: call.id, caller: call.req.Caller.ID, neededUntil: time.Now().Add(neededFor)}
 	if peer, ok := call.req.Peer.(lasting); ok {
 		o.news = peer.afterwards()
 	}
@@ -58,6 +78,27 @@ func (c *Conn) own(call *call, what owned) {
 		delete(c.owners, c.ownedInOrder[0])
 		c.ownedInOrder = c.ownedInOrder[1:]
 	}
+}
+
+func (c *Conn) releaseTask(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	what := owned{noteTaskStatus, id}
+	if o, known := c.owners[what]; known {
+		o.neededUntil = time.Time{}
+		c.owners[what] = o
+	}
+}
+
+// holdsTasks reports whether an agent would lose a task with this connection. It is called with c.mu held.
+func (c *Conn) holdsTasks() bool {
+	now := time.Now()
+	for _, o := range c.owners {
+		if now.Before(o.neededUntil) {
+			return true
+		}
+	}
+	return false
 }
 
 // forAnothersTask reports whether a request of the server names a task that the agent of call did not begin.

@@ -1,0 +1,71 @@
+package relay_test
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/plugdock/plugdock/internal/relay"
+	"github.com/plugdock/plugdock/test/must"
+)
+
+// serveTasks obeys a cancellation, and so never answers the tool "slow". The tool "job" begins a task, and "ask" elicits.
+func serveTasks(in io.Reader, out io.WriteCloser, ttl string) {
+	defer out.Close()
+	send := func(members string) { go io.WriteString(out, `{"jsonrpc":"2.0",`+members+"}\n") } //nolint:errcheck // the test sees a lost answer
+	reply := func(id, result string) { send(fmt.Sprintf(`"id":%s,"result":%s`, id, result)) }
+	var asking string
+	for lines := bufio.NewScanner(in); lines.Scan(); {
+		m := relay.Fields([]byte(lines.Text()))
+		switch id, method, tool := string(m.Get("id")), m.Text("method"), m.Object("params").Text("name"); {
+		case method == "initialize":
+			reply(id, `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}`)
+		case method == "tasks/result", method == "tasks/cancel":
+			reply(id, "{}")
+		case tool == "job":
+			reply(id, `{"task":{"taskId":"t","status":"working","ttl":`+ttl+`}}`)
+		case tool == "ask":
+			asking = id
+			send(`"id":"q","method":"elicitation/create","params":{"message":"?"}`)
+		case id == `"q"`:
+			reply(asking, "{}")
+		}
+	}
+}
+
+func TestARenewalWaitsForTasks(t *testing.T) {
+	for _, c := range []struct{ ttl, endedBy string }{{"null", "tasks/result"}, {"86400000", "tasks/cancel"}, {"900000", ""}} {
+		synctest.Test(t, func(t *testing.T) {
+			g, upstream := NewWithT(t), relay.NewUpstream(relay.UpstreamOptions{})
+			serverIn, toServer := io.Pipe()
+			fromServer, serverOut := io.Pipe()
+			go serveTasks(serverIn, serverOut, c.ttl)
+			conn := must.Get(upstream.Connect(t.Context(), relay.NewLineStream(fromServer, toServer)))
+			defer conn.Close()
+			call := func(by agent, method, params string) error {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				_, err := upstream.Call(ctx, &relay.Request{Method: method, Params: relay.Fields([]byte(params)), Caller: relay.Caller{ID: string(by)}, Peer: by})
+				return err
+			}
+
+			g.Expect(call("first", relay.CallTool, `{"name":"slow"}`)).To(MatchError(context.DeadlineExceeded))
+			g.Expect(call("second", relay.CallTool, `{"name":"job","task":{}}`)).To(Succeed())
+			g.Expect(call("second", relay.CallTool, `{"name":"ask"}`)).To(Succeed())
+			time.Sleep(10 * time.Minute)
+			g.Expect(conn.Err()).To(Succeed(), "ttl "+c.ttl)
+
+			if c.endedBy != "" {
+				g.Expect(call("second", c.endedBy, `{"taskId":"t"}`)).To(Succeed())
+			}
+			time.Sleep(10 * time.Minute)
+			g.Expect(conn.Err()).To(MatchError(relay.ErrRenewed), "ttl "+c.ttl)
+		})
+	}
+}
