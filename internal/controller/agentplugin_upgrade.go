@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/workload"
 )
@@ -111,12 +112,16 @@ func (p *pluginPass) applyInTurn(ctx context.Context, running *runningServers, d
 			return err
 		}
 		serves := slices.ContainsFunc(states, func(state *health.Server) bool { return state != nil && state.Ready })
+		// A pod that the manager cannot reach may well serve its gateways. One that has had its turn is known to be at fault.
+		mayServe := serves || !inTurn(live) && slices.ContainsFunc(states, func(state *health.Server) bool {
+			return state != nil && state.Reason == v1alpha1.ReasonUnreachable
+		})
 		switch unheard := slices.Contains(states, nil); {
 		case !isUpgrade(live, desired):
 			turn = inTurn(live) && !serves
-		case serves && p.upgrades.join(p.key):
+		case mayServe && p.upgrades.join(p.key):
 			turn = true
-		case serves || unheard:
+		case mayServe || unheard:
 			p.awaitsTurn = true
 			return nil
 		}

@@ -3,38 +3,55 @@
 package e2e
 
 import (
+	"slices"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/workload"
 	. "github.com/plugdock/plugdock/test/harness"
 )
 
-var _ = Describe("An upgrade that breaks pods", Serial, func() {
-	It("stays halted after a restart of the manager, until it is rolled back", func() {
-		values := BorrowRelease()
-		ns := NewNamespace("halt")
-		ids := []string{"first", "second", "third"}
-		for _, id := range ids {
-			ns.Install(id, LedgerFiles(id))
-		}
+var _ = Describe("An upgrade that breaks pods", Serial, Ordered, func() {
+	ids := []string{"first", "second", "third"}
+	var (
+		ns     Namespace
+		values string
+	)
+	// BusyBox has no Node.
+	upgrade := func() {
+		InstallChart(InCheckout("charts/plugdock"), "--values", values, "--set", "manager.upgradeConcurrency=1,runtimes.node.image="+BusyboxImage)
+	}
+	upgraded := func() []string {
+		return slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+			var deployment appsv1.Deployment
+			Expect(ns.Get(workload.PluginName(id), &deployment)).To(Succeed())
+			return deployment.Spec.Template.Spec.Containers[0].Image != BusyboxImage
+		})
+	}
+	rollBack := func() {
+		InstallChart(InCheckout("charts/plugdock"), "--values", values)
+		Eventually(upgraded).Should(BeEmpty())
+	}
+	allReady := func() {
 		for _, id := range ids {
 			ns.WaitReady(id)
 		}
-		upgraded := func() (found []string) {
-			for _, id := range ids {
-				var deployment appsv1.Deployment
-				Expect(ns.Get(workload.PluginName(id), &deployment)).To(Succeed())
-				if deployment.Spec.Template.Spec.Containers[0].Image == BusyboxImage {
-					found = append(found, id)
-				}
-			}
-			return found
-		}
+	}
 
-		// BusyBox has no Node.
-		InstallChart(InCheckout("charts/plugdock"), "--values", values, "--set", "manager.upgradeConcurrency=1,runtimes.node.image="+BusyboxImage)
+	BeforeAll(func() {
+		values = BorrowRelease()
+		ns = NewNamespace("halt")
+		for _, id := range ids {
+			ns.Install(id, LedgerFiles(id))
+		}
+		allReady()
+	})
+
+	It("stays halted after a restart of the manager, until it is rolled back", func() {
+		upgrade()
 		Eventually(upgraded).Should(HaveLen(1))
 		broken := upgraded()
 
@@ -50,8 +67,28 @@ var _ = Describe("An upgrade that breaks pods", Serial, func() {
 		Must(ns.Kubectl("annotate", "deployment", workload.PluginName(broken[0]), "plugdock.dev/upgrading-"))
 		Eventually(upgraded).Should(HaveLen(2))
 
-		InstallChart(InCheckout("charts/plugdock"), "--values", values)
-		Eventually(upgraded).Should(BeEmpty())
-		ns.WaitReady(broken[0])
+		rollBack()
+		allReady()
+	})
+
+	It("takes pods in turn that the manager cannot reach", func() {
+		System.Apply(`
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: api-server-only}
+spec:
+  podSelector: {matchLabels: {app.kubernetes.io/component: manager}}
+  policyTypes: [Egress]
+  egress: [{to: [{ipBlock: {cidr: %s/32}}]}]`, NodeIP())
+		DeferCleanup(func() { Must(System.Kubectl("delete", "networkpolicy", "api-server-only")) })
+		RestartManager()
+		for _, id := range ids {
+			Eventually(stdioStatus(ns, id, "ledger")).Should(HaveField("Reason", v1alpha1.ReasonUnreachable))
+		}
+
+		upgrade()
+		Eventually(upgraded).ShouldNot(BeEmpty())
+		Consistently(upgraded, "8s").Should(HaveLen(1))
+		rollBack()
 	})
 })
