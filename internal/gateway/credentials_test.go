@@ -206,3 +206,26 @@ func TestQuotedCredentialReachesNoLog(t *testing.T) {
 	g.Eventually(stateOf(t, c)).Should(beReady)
 	g.Expect(c.Log()).To(And(ContainSubstring("the error 7"), Not(ContainSubstring("upstream-secret"))))
 }
+
+func TestMalformedItemIsLoggedWithoutItsURI(t *testing.T) {
+	t.Parallel()
+	g, c, server := NewWithT(t), gatewaytest.New(t), newServer("echo")
+	server.AddResource(&mcp.Resource{Name: "r", URI: "notes://all"}, nil)
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			if method == relay.ListResources {
+				return &nameless{Resources: []map[string]string{{"uri": "postgres://app:upstream-secret@db/t"}}}, nil
+			}
+			return next(ctx, method, request)
+		}
+	})
+	c.Install("p", nil, gatewaytest.NewBridge(t, server).Route("s"))
+	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Expect(c.Log()).To(And(ContainSubstring("a malformed item"), Not(ContainSubstring("upstream-secret"))))
+}
+
+// nameless is a list that go-sdk's own type cannot express.
+type nameless struct {
+	mcp.ListResourcesResult
+	Resources []map[string]string `json:"resources"`
+}

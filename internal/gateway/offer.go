@@ -108,11 +108,12 @@ func (s *server) readList(ctx context.Context, k listKind, d relay.Description, 
 	}
 	var entries []entry
 	seen := map[string]bool{}
-	for _, item := range items {
+	for i, item := range items {
 		fields := withoutNulls(relay.Fields(item))
 		key := fields.Text(k.key)
 		if fields, err = k.mend(fields); err != nil {
-			s.log.Warn("a malformed item is left out", "list", k.method, "item", key[:min(len(key), maxLoggedName)], "error", err)
+			// Not its key: a URI may hold a credential.
+			s.log.Warn("a malformed item is left out", "list", k.method, "position", i+1, "error", err)
 		} else if key != "" && !seen[key] {
 			seen[key] = true
 			entries = append(entries, entry{key, fields})
