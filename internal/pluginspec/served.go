@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -28,9 +27,8 @@ func ServedSkill(skillMD []byte) (content []byte, frontmatter json.RawMessage, e
 		return nil, nil, err
 	}
 	text := string(decoded)
-	// What starts with bytes that are no text may have frontmatter in another encoding.
-	start := strings.TrimLeft(text, " \t\r\n\v\f\ufeff")
-	if !strings.HasPrefix(start, fence) && strings.IndexRune(text, utf8.RuneError) != 0 {
+	// A NUL is the sign of a wider encoding, in which another reader may find frontmatter.
+	if !strings.HasPrefix(strings.TrimLeft(text, " \t\r\n\v\f\ufeff"), fence) && !strings.ContainsRune(text, 0) {
 		return []byte(disableCommands(text)), nil, nil
 	}
 	if text, err = withoutHooks(text); err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 func TestServedSkillHasNoHooks(t *testing.T) {
@@ -63,6 +64,19 @@ func TestUnparsableFrontmatterIsNotServed(t *testing.T) {
 	for _, text := range []string{"---\nhooks: [\n---\n", "\n---\nhooks: a\n---\n", "---\nhooks: a\n", "\ufeff\xff\xfe-\x00-\x00-\x00"} {
 		if content, _, err := ServedSkill([]byte(text)); err == nil {
 			t.Errorf("served %q", content)
+		}
+	}
+}
+
+func TestWhatOnlyAnotherReaderCanDecodeIsRefused(t *testing.T) {
+	for _, form := range []encoding.Encoding{
+		utf32.UTF32(utf32.BigEndian, utf32.UseBOM), utf32.UTF32(utf32.LittleEndian, utf32.UseBOM),
+		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+	} {
+		skill, err := form.NewEncoder().Bytes([]byte("---\nname: x\ndescription: y\nhooks: {a: b}\n---\n!`id`\n"))
+		must(t, err)
+		if content, _, err := ServedSkill(skill); err == nil {
+			t.Errorf("%v: served %q", form, content)
 		}
 	}
 }
