@@ -105,9 +105,13 @@ func TestASilentServerIsLeftAloneUntilItsCallerGivesUp(t *testing.T) {
 func TestAServerThatIsBusyWithAnyRequestStaysReady(t *testing.T) {
 	r := start(t, plugin{})
 	r.Eventually(r.health).Should(HaveField("Ready", true))
-	c := r.client()
-	go func() { _, _ = c.Request(r.ctx, "test/freeze", "") }()
+	c, ended := r.client(), make(chan error, 1)
+	go func() {
+		_, err := c.Request(r.ctx, "test/freeze", "")
+		ended <- err
+	}()
 	r.Consistently(r.health, 12*time.Second).Should(HaveField("Ready", true))
+	r.Expect(ended).NotTo(Receive(), "the request froze the server")
 }
 
 func TestAServerThatIgnoresPingIsNotTakenForHung(t *testing.T) {

@@ -40,7 +40,7 @@ var tools = []tool{
 	newTool("retool", true, "Adds the tool name, and takes the read-only mark from peek."),
 	newTool("launch", true, "Returns a Launch."),
 	newTool("shell", false, "Starts the shell command in text, and leaves it running."),
-	newTool("exit", false, "Exits."),
+	newTool("exit", false, "Exits with code."),
 	newTool("freeze", false, "Stops reading for good."),
 }
 
@@ -52,6 +52,7 @@ type arguments struct {
 	Name   string          `json:"name"`
 	Method string          `json:"method"`
 	Size   int             `json:"size"`
+	Code   int             `json:"code"`
 	Value  json.RawMessage `json:"value"`
 }
 
@@ -108,7 +109,7 @@ func (s *server) call(m message, p params) {
 		shell.Stdout, shell.Stderr = os.Stdout, os.Stderr
 		s.text(m, fmt.Sprint(shell.Start()))
 	case "exit":
-		os.Exit(0)
+		os.Exit(a.Code)
 	case "freeze":
 		s.frozen = true
 	default:
