@@ -16,6 +16,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -74,6 +75,14 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	direct, err := client.New(cluster, client.Options{Scheme: controller.Scheme()})
+	if err != nil {
+		return err
+	}
+	var closed []string
+	if options.Namespaces, closed, err = sortNamespaces(ctx, direct, options.Namespaces); err != nil {
+		return err
+	}
 	mgr, err := ctrl.NewManager(cluster, ctrl.Options{
 		Scheme:                        controller.Scheme(),
 		Cache:                         options.CacheOptions(),
@@ -104,6 +113,7 @@ func run(ctx context.Context) error {
 			Server:          &http.Server{Addr: fmt.Sprintf(":%d", workload.SnapshotPort), Handler: options.Store.Handler(), ReadHeaderTimeout: 10 * time.Second},
 			ShutdownTimeout: new(5 * time.Second),
 		}),
+		mgr.Add(endWhenOpen(direct, closed)),
 		controller.Setup(ctx, mgr, options),
 	); err != nil {
 		return err

@@ -52,8 +52,14 @@ var _ = Describe("The Helm release", Ordered, Serial, func() {
 		r, unwatched = newRig("release"), NewNamespace("unwatched")
 	})
 
-	Context("after an upgrade to a chart with a changed CRD, and to one watched namespace", func() {
+	Context("after an upgrade to a chart with a changed CRD, and to named namespaces", func() {
+		var (
+			passing Namespace
+			upgrade func()
+		)
+
 		BeforeAll(func() {
+			passing = NewNamespace("passing")
 			next := filepath.Join(GinkgoT().TempDir(), "plugdock")
 			Expect(os.CopyFS(next, os.DirFS(InCheckout("charts/plugdock")))).To(Succeed())
 			crd := filepath.Join(next, "files/crds/plugdock.dev_agentplugins.yaml")
@@ -61,14 +67,17 @@ var _ = Describe("The Helm release", Ordered, Serial, func() {
 				"additionalPrinterColumns:\n    - {name: Novelty, type: string, jsonPath: .kind}\n", 1)
 			Expect(os.WriteFile(crd, []byte(changed), 0o600)).To(Succeed())
 
-			r.unnoticed(func() { InstallChart(next, "--values", values, "--set=watchNamespaces={"+r.ns.Name+"}") })
+			upgrade = func() {
+				InstallChart(next, "--values", values, "--set=watchNamespaces={"+r.ns.Name+","+passing.Name+"}")
+			}
+			r.unnoticed(upgrade)
 		})
 
 		It("has upgraded the CRD", func() {
 			Eventually(r.ns.Kubectl).WithArguments("get", "agentplugins").Should(ContainSubstring("NOVELTY"))
 		})
 
-		It("serves that namespace, and has no right in any other", func() {
+		It("serves those namespaces, and has no right in any other", func() {
 			unwatched.Install("late", PluginFiles("late"))
 			r.publish()
 
@@ -76,6 +85,18 @@ var _ = Describe("The Helm release", Ordered, Serial, func() {
 			Expect(can(r.ns, manager, "get", "secrets")).To(BeTrue())
 			Expect(can(unwatched, manager, "get", "secrets")).To(BeFalse())
 			Expect(Must(System.Kubectl("logs", RunningManager().Name))).NotTo(ContainSubstring("forbidden"))
+		})
+
+		It("starts without one that was deleted, and takes it up when it is back", func() {
+			Must(passing.Kubectl("delete", "namespace", passing.Name))
+			RestartManager()
+			r.publish()
+			Expect(Must(System.Kubectl("logs", RunningManager().Name))).To(MatchRegexp(`passed over.*` + passing.Name))
+
+			Must(passing.Kubectl("create", "namespace", passing.Name))
+			upgrade()
+			passing.Install("back", PluginFiles("back"))
+			passing.WaitReady("back")
 		})
 	})
 
