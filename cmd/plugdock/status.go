@@ -97,4 +97,5 @@ func nextStep(cmd *cobra.Command, status pluginStatus) string {
 	return ""
 }
 
-const operatorSilent = "If the operator stays silent, check that it runs: kubectl get pods --all-namespaces --selector app.kubernetes.io/name=plugdock"
+const operatorSilent = "If the operator stays silent, check that the chart's watchNamespaces leaves this namespace in, and that it runs: " +
+	"kubectl get pods --all-namespaces --selector app.kubernetes.io/name=plugdock"

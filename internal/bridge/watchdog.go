@@ -21,7 +21,7 @@ const (
 )
 
 var (
-	errSilent = &failure{reasonUnresponsive, "The server does not answer"}
+	errSilent = &failure{reasonUnresponsive, "The server does not answer, and is restarted if it stays silent"}
 	errHung   = &failure{reasonUnresponsive, "The server stopped answering, and is being restarted"}
 )
 
