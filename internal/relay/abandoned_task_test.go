@@ -16,6 +16,7 @@ import (
 )
 
 // serveTasks obeys a cancellation, and so never answers the tool "slow". The tool "job" begins a task, and "ask" elicits.
+// A request about the task says under "give" what its answer is.
 func serveTasks(in io.Reader, out io.WriteCloser, ttl string) {
 	defer out.Close()
 	send := func(members string) { go io.WriteString(out, `{"jsonrpc":"2.0",`+members+"}\n") } //nolint:errcheck // the test sees a lost answer
@@ -26,8 +27,10 @@ func serveTasks(in io.Reader, out io.WriteCloser, ttl string) {
 		switch id, method, tool := string(m.Get("id")), m.Text("method"), m.Object("params").Text("name"); {
 		case method == "initialize":
 			reply(id, `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"s","version":"1"}}`)
-		case method == "tasks/result", method == "tasks/cancel":
-			reply(id, "{}")
+		case m.Object("params").Has("give"):
+			reply(id, string(m.Object("params").Get("give")))
+		case method == "tasks/result":
+			send(`"method":"notifications/message","params":{"level":"info","data":"still at work"}`)
 		case tool == "job":
 			reply(id, `{"task":{"taskId":"t","status":"working","ttl":`+ttl+`}}`)
 		case tool == "ask":
@@ -40,7 +43,13 @@ func serveTasks(in io.Reader, out io.WriteCloser, ttl string) {
 }
 
 func TestARenewalWaitsForTasks(t *testing.T) {
-	for _, c := range []struct{ ttl, endedBy string }{{"null", "tasks/result"}, {"86400000", "tasks/cancel"}, {"900000", ""}} {
+	for _, c := range []struct{ ttl, endedBy, with string }{
+		{"null", "tasks/result", "{}"},
+		{"86400000", "tasks/cancel", "{}"},
+		{"null", "tasks/get", `{"status":"failed"}`},
+		{"null", "tasks/get", `{"status":"cancelled"}`},
+		{"900000", "", ""},
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			g, upstream := NewWithT(t), relay.NewUpstream(relay.UpstreamOptions{})
 			serverIn, toServer := io.Pipe()
@@ -58,14 +67,18 @@ func TestARenewalWaitsForTasks(t *testing.T) {
 			g.Expect(call("first", relay.CallTool, `{"name":"slow"}`)).To(MatchError(context.DeadlineExceeded))
 			g.Expect(call("second", relay.CallTool, `{"name":"job","task":{}}`)).To(Succeed())
 			g.Expect(call("second", relay.CallTool, `{"name":"ask"}`)).To(Succeed())
+			time.Sleep(time.Minute)
+			// Neither a log message nor a status is the task's result.
+			g.Expect(call("second", "tasks/result", `{"taskId":"t"}`)).To(MatchError(context.DeadlineExceeded))
+			g.Expect(call("second", "tasks/get", `{"taskId":"t","give":{"status":"completed"}}`)).To(Succeed())
 			time.Sleep(10 * time.Minute)
-			g.Expect(conn.Err()).To(Succeed(), "ttl "+c.ttl)
+			g.Expect(conn.Err()).To(Succeed(), "%v", c)
 
 			if c.endedBy != "" {
-				g.Expect(call("second", c.endedBy, `{"taskId":"t"}`)).To(Succeed())
+				g.Expect(call("second", c.endedBy, `{"taskId":"t","give":`+c.with+`}`)).To(Succeed())
 			}
 			time.Sleep(10 * time.Minute)
-			g.Expect(conn.Err()).To(MatchError(relay.ErrRenewed), "ttl "+c.ttl)
+			g.Expect(conn.Err()).To(MatchError(relay.ErrRenewed), "%v", c)
 		})
 	}
 }

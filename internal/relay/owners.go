@@ -12,6 +12,7 @@ const (
 	noteTaskStatus          = "notifications/tasks/status"
 	noteElicitationComplete = "notifications/elicitation/complete"
 
+	methodTaskGet    = "tasks/get"
 	methodTaskResult = "tasks/result"
 	methodTaskCancel = "tasks/cancel"
 
@@ -35,16 +36,17 @@ type owner struct {
 // lasting is a Peer that can still be reached when its call has ended.
 type lasting interface{ afterwards() *mailbox }
 
-// noteOwner looks for what a message to the caller of a call begins.
+// noteOwner looks for what a message to the caller of a call begins or ends.
 func (c *Conn) noteOwner(call *call, m *message) {
+	if endsTask(call.req.Method, m) {
+		c.releaseTask(call.req.Params.Text("taskId"))
+	}
 	switch {
 	case m.isRequest():
 		c.own(call, owned{noteElicitationComplete, m.params.Text("elicitationId")}, 0)
 	case m.result != nil && call.req.Params.Has("task"):
 		task := Fields(m.result).Object("task")
 		c.own(call, owned{noteTaskStatus, task.Text("taskId")}, lifetime(task))
-	case m.cause == nil && call.req.Method == methodTaskResult, m.result != nil && call.req.Method == methodTaskCancel:
-		c.releaseTask(call.req.Params.Text("taskId"))
 	case bytes.Contains(m.failure, []byte("elicitationId")):
 		var required []json.RawMessage
 		_ = json.Unmarshal(Fields(m.failure).Object("data").Get("elicitations"), &required)
@@ -52,6 +54,20 @@ func (c *Conn) noteOwner(call *call, m *message) {
 			c.own(call, owned{noteElicitationComplete, Fields(elicitation).Text("elicitationId")}, 0)
 		}
 	}
+}
+
+// endsTask reports whether a message tells an agent how its task has ended. Few fetch the result of one that failed.
+func endsTask(method string, m *message) bool {
+	switch method {
+	case methodTaskResult:
+		return m.isResponse() && m.cause == nil
+	case methodTaskCancel:
+		return m.result != nil
+	case methodTaskGet:
+		status := Fields(m.result).Text("status")
+		return status == "failed" || status == "cancelled"
+	}
+	return false
 }
 
 // lifetime is a task's ttl. One that is null or cannot be read is unlimited.
@@ -80,12 +96,13 @@ func (c *Conn) own(call *call, what owned, neededFor time.Duration) {
 	}
 }
 
+// releaseTask leaves the agent a moment for a last request about the task.
 func (c *Conn) releaseTask(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	what := owned{noteTaskStatus, id}
 	if o, known := c.owners[what]; known {
-		o.neededUntil = time.Time{}
+		o.neededUntil = time.Now().Add(min(time.Until(o.neededUntil), windDown))
 		c.owners[what] = o
 	}
 }

@@ -156,7 +156,7 @@ func (s *server) receiveRequest(m *message) {
 	case s.conn.forAnothersTask(m, call):
 		refuse("the agent that began the task has no call in progress")
 	case !s.conn.lastAbandoned(call).IsZero():
-		refuse("another agent's cancelled call may still be running, so there is no telling which to ask; try again in a minute")
+		refuse("another agent's cancelled call may still be running, so there is no telling which to ask; try again later")
 		s.conn.renew(call)
 	default:
 		s.conn.forward(call, m)
