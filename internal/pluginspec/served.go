@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -27,8 +28,9 @@ func ServedSkill(skillMD []byte) (content []byte, frontmatter json.RawMessage, e
 		return nil, nil, err
 	}
 	text := string(decoded)
-	// A NUL is the sign of a wider encoding, in which another reader may find frontmatter.
-	if !strings.HasPrefix(strings.TrimLeft(text, " \t\r\n\v\f\ufeff"), fence) && !strings.ContainsRune(text, 0) {
+	// Another reader may find frontmatter behind bytes that are no text, or in the wider encoding that a NUL is the sign of.
+	start := strings.TrimLeft(text, " \t\r\n\v\f\ufeff")
+	if !strings.HasPrefix(start, fence) && strings.IndexRune(start, utf8.RuneError) != 0 && !strings.ContainsRune(text, 0) {
 		return []byte(disableCommands(text)), nil, nil
 	}
 	if text, err = withoutHooks(text); err != nil {

@@ -61,7 +61,10 @@ func TestAByteOrderMarkChangesNothingThatIsServed(t *testing.T) {
 }
 
 func TestUnparsableFrontmatterIsNotServed(t *testing.T) {
-	for _, text := range []string{"---\nhooks: [\n---\n", "\n---\nhooks: a\n---\n", "---\nhooks: a\n", "\ufeff\xff\xfe-\x00-\x00-\x00"} {
+	for _, text := range []string{
+		"---\nhooks: [\n---\n", "\n---\nhooks: a\n---\n", "---\nhooks: a\n", "\ufeff\xff\xfe-\x00-\x00-\x00",
+		"\xff---\nhooks: a\n---\n", "\x84\x31\x95\x33---\nhooks: a\n---\n", // a stray byte, and GB 18030's byte order mark
+	} {
 		if content, _, err := ServedSkill([]byte(text)); err == nil {
 			t.Errorf("served %q", content)
 		}
