@@ -49,6 +49,21 @@ func managerWritesSince(ns Namespace, before map[string]int) map[string]int {
 	return writes
 }
 
+// expectQuiet waits for the manager to settle, and fails if it then writes to the namespace, at rest or after a restart.
+func expectQuiet(ns Namespace) {
+	GinkgoHelper()
+	// Events are written in the background.
+	Eventually(func(g Gomega) {
+		g.Consistently(managerWrites, "2s", "1s").WithArguments(ns).Should(Equal(managerWrites(ns)))
+	}).Should(Succeed())
+	settled := managerWrites(ns)
+	Expect(settled).NotTo(BeEmpty(), "the audit log has missed the writes so far")
+
+	Consistently(managerWritesSince, "15s", "1s").WithArguments(ns, settled).Should(BeEmpty(), "at rest")
+	RestartManager()
+	Consistently(managerWritesSince, "20s", "1s").WithArguments(ns, settled).Should(BeEmpty(), "after a restart")
+}
+
 func managerMemoryMB() float64 {
 	GinkgoHelper()
 	return numberAfter("process_resident_memory_bytes", Must(Scrape(ManagerMetricsAddress))) / 1e6
@@ -112,19 +127,8 @@ var _ = Describe("Scale", Label("bench"), Serial, func() {
 			allReady.Sub(began).Seconds(), float64(allReady.Sub(began))/float64(applied), applied.Seconds()))
 		AddReportEntry("the manager's memory", fmt.Sprintf("%.0f MB", managerMemoryMB()))
 
-		// Events are written in the background.
-		Eventually(func(g Gomega) {
-			g.Consistently(managerWrites, "2s", "1s").WithArguments(ns).Should(Equal(managerWrites(ns)))
-		}).Should(Succeed())
+		expectQuiet(ns)
 		AddReportEntry("writes on the way", fmt.Sprint(managerWritesSince(ns, writes)))
-
-		writes = managerWrites(ns)
-		time.Sleep(15 * time.Second)
-		AddReportEntry("writes in 15 s at rest", fmt.Sprint(managerWritesSince(ns, writes)))
-
-		RestartManager()
-		time.Sleep(20 * time.Second)
-		AddReportEntry("writes in 20 s after a restart", fmt.Sprint(managerWritesSince(ns, writes)))
 		AddReportEntry("the manager's memory after a restart", fmt.Sprintf("%.0f MB", managerMemoryMB()))
 
 		ready, last := whenAllReady(ctx, ns, count+2), skillsOnlyPlugins("last", 1)
@@ -169,5 +173,6 @@ var _ = Describe("Scale", Label("bench"), Serial, func() {
 		slices.Sort(plugin)
 		AddReportEntry("median of five", fmt.Sprintf("%.1f s from apply to a tool's answer; %.1f s for a bare pod with a new claim",
 			plugin[rounds/2].Seconds(), bare[rounds/2].Seconds()))
+		expectQuiet(ns)
 	})
 })
