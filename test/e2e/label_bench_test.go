@@ -23,7 +23,6 @@ import (
 var _ = Describe("The agent sidecar's speed", Label("bench"), Serial, func() {
 	It("from a change of a plugin to its file in a pod, and at a pod's start", func(ctx context.Context) {
 		experiment := gmeasure.NewExperiment("agent sidecar")
-		AddReportEntry(experiment.Name, experiment)
 		ns := NewNamespace("label-bench")
 		ns.Install("base", PluginFiles("base").WithSkill("base", ""))
 		ns.WaitReady("base")
@@ -82,6 +81,7 @@ var _ = Describe("The agent sidecar's speed", Label("bench"), Serial, func() {
 			})
 			measure("removed", "absent", func() { Expect(Client.Delete(ctx, plugin)).To(Succeed()) })
 		}
+		AddReportEntry(experiment.Name, experiment)
 		AddReportEntry("the sidecar's memory", Must(ns.Exec(pod.Name, "main", "sh", "-c", "grep -E 'VmRSS|RssAnon' /proc/$(pidof runner)/status")))
 	}, SpecTimeout(10*time.Minute))
 })

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Stateless is the revision without sessions.
@@ -22,7 +23,8 @@ const Stateless = "2026-07-28"
 // Revisions lists them all.
 var Revisions = []string{"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", Stateless}
 
-var transport = &http.Transport{MaxIdleConnsPerHost: 256}
+// Node closes a connection that has been idle for 5 s, and a request that is sent just then fails.
+var transport = &http.Transport{MaxIdleConnsPerHost: 256, IdleConnTimeout: 2 * time.Second}
 
 // Client is one agent.
 type Client struct {
