@@ -17,6 +17,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/transport"
 )
 
+const maxAsks = 4
+
 var (
 	fullCommit  = regexp.MustCompile(`^[0-9a-fA-F]{40}$`)
 	shortCommit = regexp.MustCompile(`^[0-9a-fA-F]{7,39}$`)
@@ -152,9 +154,9 @@ func (g *gitRemote) fetchPack(ctx context.Context, wants []plumbing.Hash, depth 
 		request.Depth = packp.DepthCommits(depth)
 		_ = request.Capabilities.Set(capability.Shallow)
 	}
-	response, err := g.session.UploadPack(ctx, request)
+	response, err := g.ask(ctx, request)
 	if err != nil {
-		return 0, explainGit(err)
+		return 0, err
 	}
 	defer response.Close()
 	var pack io.Reader = response
@@ -164,6 +166,21 @@ func (g *gitRemote) fetchPack(ctx context.Context, wants []plumbing.Hash, depth 
 		pack = sideband.NewDemuxer(sideband.Sideband, response)
 	}
 	return saveDownload(g.packFile(), pack, g.job.Limits.DownloadBytes)
+}
+
+// ask repeats a request that an SSH server has answered, and hung up on, before go-git had finished sending it.
+// go-git then reports the EOF and drops the answer.
+func (g *gitRemote) ask(ctx context.Context, request *packp.UploadPackRequest) (*packp.UploadPackResponse, error) {
+	for tries := 1; ; tries++ {
+		response, err := g.session.UploadPack(ctx, request)
+		if err == nil || tries == maxAsks || g.endpoint.Protocol != "ssh" || !strings.HasSuffix(err.Error(), ": EOF") {
+			return response, explainGit(err)
+		}
+		_ = g.session.Close()
+		if err := g.list(ctx); err != nil {
+			return nil, err
+		}
+	}
 }
 
 func (g *gitRemote) open() (tree, error) { return openPack(g.packFile(), g.object) }
