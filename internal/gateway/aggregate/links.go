@@ -38,8 +38,7 @@ func (m merged) callLinked(ctx context.Context, server *upstream.Server, request
 		request = withParam(request, "arguments", withOwnURIs(arguments, server.ID))
 	}
 	result, err := m.call(ctx, server, request)
-	// This ends both "uri" and "resourceUri", and spares the parsing of nearly all results.
-	if err != nil || !jsonrpc.Mentions(result, `ri"`) {
+	if err != nil || request.Method != protocol.MethodReadResource && !mayHaveLinks(result) {
 		return result, err
 	}
 	v, own := m.View().For(ctx), request.Params.Text("uri")
@@ -54,6 +53,11 @@ func (m merged) callLinked(ctx context.Context, server *upstream.Server, request
 		return catalog.LinkAlias(server.Plugin, server.Name, uri)
 	}}
 	return l.object(result, l.result), nil
+}
+
+// mayHaveLinks spares the parsing of nearly all results. Its first word begins the types of blocks, and "resourceUri".
+func mayHaveLinks(result json.RawMessage) bool {
+	return jsonrpc.Mentions(result, `"resource`) || jsonrpc.Mentions(result, `/resourceUri"`) || jsonrpc.Mentions(result, `/outputTemplate"`)
 }
 
 // withOwnURIs gives a server its own URI for each string in arguments that is an alias of it: a model passes links on.

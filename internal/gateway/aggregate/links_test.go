@@ -19,6 +19,18 @@ func TestRelinkingLeavesTheRestOfAResultAlone(t *testing.T) {
 	NewWithT(t).Expect(string(result)).To(Equal(rest + `{"resource":{"uri":"A"}}],"contents":null,"_meta":{ "ui" : { } }}`))
 }
 
+func TestEveryLinkOfAResultIsLookedAt(t *testing.T) {
+	for _, result := range []string{
+		`{"content":[{"type":"resource_link","uri":"a"}]}`, `{"content":[{"resource":{"uri":"a"}}]}`,
+		`{"messages":[{"content":{"resource":{"uri":"a"}}}]}`, `{"_meta":{"ui":{"resourceUri":"a"}}}`,
+		`{"_meta":{"ui\/resourceUri":"a"}}`, `{"_meta":{"openai/outputTemplate":"a"}}`,
+	} {
+		g, l := NewWithT(t), relinker{link: strings.ToUpper}
+		g.Expect(mayHaveLinks([]byte(result))).To(BeTrue(), result)
+		g.Expect(string(l.object([]byte(result), l.result))).To(ContainSubstring(`"A"`))
+	}
+}
+
 func TestAResultWhoseLinksStayIsNotCopied(t *testing.T) {
 	l := relinker{link: strings.ToUpper}
 	result := []byte(`{"content":[{"resource":{"uri":"A","blob":"` + strings.Repeat("x", 4<<20) + `"}}]}`)
