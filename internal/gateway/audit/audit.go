@@ -65,7 +65,10 @@ func isRefusal(err error) bool {
 }
 
 func outcomeOf(ctx context.Context, result json.RawMessage, err error) Outcome {
-	fields := jsonrpc.ParseObject(result)
+	var fields jsonrpc.Object
+	if jsonrpc.Mentions(result, `"isError"`) || protocol.MayNeedInput(result) {
+		fields = jsonrpc.ParseObject(result)
+	}
 	switch refusal, refused := errors.AsType[refusal](err); {
 	case err == nil && fields.True("isError"):
 		return toolError

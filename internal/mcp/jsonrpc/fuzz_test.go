@@ -72,10 +72,12 @@ func checkRoundTrip(t *testing.T, m *Message) {
 }
 
 func FuzzMentions(f *testing.F) {
-	for before := range 80 {
-		f.Add([]byte(strings.Repeat(`"tusk..."`, 9)[:before]+`"taskId"`+strings.Repeat("x", before%40)), `"taskId"`)
+	near := strings.Repeat(`"task askId"`, 30)
+	for n := range 40 {
+		f.Add([]byte(near[:n]+`"taskId"`+near), `"taskId"`)
+		f.Add([]byte(near+near[:n]+`"taskId"`+near[:n/10]), `"taskId"`)
 	}
-	f.Add([]byte(strings.Repeat(`"t..k.."`, 20)), `"taskId"`)
+	f.Add([]byte(near+`"taskId`), `"taskId"`)
 	f.Fuzz(func(t *testing.T, raw []byte, word string) {
 		if word != "" && Mentions(raw, word) != bytes.Contains(raw, []byte(word)) {
 			t.Errorf("%q in %q is judged wrongly", word, raw)

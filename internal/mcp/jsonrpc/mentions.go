@@ -6,21 +6,30 @@ import (
 )
 
 // Mentions is bytes.Contains for a word that nearly no payload holds, and spares the parsing of those. bytes.Contains
-// stops at each occurrence of the word's first byte. This looks for three of its bytes together, at eight places at once.
+// stops at each occurrence of the word's first byte. This reads four bytes at a time, with no branch: wherever a word
+// of seven bytes or more begins, one such sample lies within its first seven.
 func Mentions(raw []byte, word string) bool {
-	const stride, ones = 32, 0x0101010101010101
-	middle, last := len(word)/2, len(word)-1
-	x, y, z := ones*uint64(word[0]), ones*uint64(word[middle]), ones*uint64(word[last])
-	for ; len(raw) >= last+stride; raw = raw[stride:] {
-		a, b, c := (*[stride]byte)(raw), (*[stride]byte)(raw[middle:]), (*[stride]byte)(raw[last:])
-		// matches sets the high bit of a byte if there is a place at which none of the three differs.
-		matches := func(i int) uint64 {
-			differ := (binary.LittleEndian.Uint64(a[i:]) ^ x) | (binary.LittleEndian.Uint64(b[i:]) ^ y) | (binary.LittleEndian.Uint64(c[i:]) ^ z)
-			return (differ - ones) &^ differ
+	const sampleSize, groupSize, hashBits = 4, 32, 12
+	want := []byte(word)
+	if len(word) < 2*sampleSize-1 || len(raw) < 8*groupSize {
+		return bytes.Contains(raw, want)
+	}
+	hash := func(sample []byte) uint32 { return binary.LittleEndian.Uint32(sample) * 0x9e3779b1 >> (32 - hashBits) }
+	var inWord [1 << hashBits]byte
+	for i := range sampleSize {
+		inWord[hash(want[i:])] = 1
+	}
+	for rest := raw; ; rest = rest[groupSize:] {
+		// A loop with no call in it keeps its variables in registers.
+		for ; len(rest) > groupSize; rest = rest[groupSize:] {
+			if inWord[hash(rest)]|inWord[hash(rest[4:])]|inWord[hash(rest[8:])]|inWord[hash(rest[12:])]|
+				inWord[hash(rest[16:])]|inWord[hash(rest[20:])]|inWord[hash(rest[24:])]|inWord[hash(rest[28:])] != 0 {
+				break
+			}
 		}
-		if (matches(0)|matches(8)|matches(16)|matches(24))&(ones<<7) != 0 && bytes.Contains(raw[:last+stride], []byte(word)) {
-			return true
+		at := len(raw) - len(rest)
+		if found := bytes.Contains(raw[max(0, at-sampleSize):min(len(raw), at+groupSize+len(want))], want); found || len(rest) <= groupSize {
+			return found
 		}
 	}
-	return bytes.Contains(raw, []byte(word))
 }

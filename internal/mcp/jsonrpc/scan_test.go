@@ -52,7 +52,7 @@ func BenchmarkScan(b *testing.B) {
 		raw := []byte(`{"result":{"structuredContent":` + value + "}}")
 		for name, check := range map[string]func(){
 			"Scan": func() { _, _ = Scan(raw) }, "json.Valid": func() { json.Valid(raw) },
-			"Mentions": func() { Mentions(raw, `ri"`) }, "bytes.Contains": func() { bytes.Contains(raw, []byte(`ri"`)) },
+			"Mentions": func() { Mentions(raw, `"taskId"`) }, "bytes.Contains": func() { bytes.Contains(raw, []byte(`"taskId"`)) },
 		} {
 			b.Run(fmt.Sprint(kind, "/", name), func(b *testing.B) {
 				b.SetBytes(int64(len(raw)))
