@@ -36,7 +36,7 @@ linters:
         # What runs in plugin pods, agent pods and the call path links no Kubernetes.
         no-kubernetes:
           list-mode: lax
-          files: ["**/internal/bearer/**", "**/internal/bridge/**", "**/internal/catalog/**", "**/internal/egress/**", "**/internal/gateway/**", "**/internal/health/**", "**/internal/localplugin/**", "**/internal/mcp/**", "**/internal/netguard/**", "**/internal/oauth/**", "**/internal/pause/**", "**/internal/pki/**", "**/internal/pluginspec/**", "**/internal/pkgcache/**", "**/internal/podcheck/**", "**/internal/podinit/**", "**/internal/podstate/**", "**/internal/redact/**", "**/internal/sidecar/**", "**/internal/snapshot/**", "**/internal/source/**", "**/internal/telemetry/**", "**/internal/tuning/**", "**/cmd/runner/**", "!$test"]
+          files: ["**/internal/bearer/**", "**/internal/bridge/**", "**/internal/catalog/**", "**/internal/egress/**", "**/internal/fastio/**", "**/internal/gateway/**", "**/internal/health/**", "**/internal/localplugin/**", "**/internal/mcp/**", "**/internal/netguard/**", "**/internal/oauth/**", "**/internal/pause/**", "**/internal/pki/**", "**/internal/pluginspec/**", "**/internal/pkgcache/**", "**/internal/podcheck/**", "**/internal/podinit/**", "**/internal/podstate/**", "**/internal/redact/**", "**/internal/sidecar/**", "**/internal/snapshot/**", "**/internal/source/**", "**/internal/telemetry/**", "**/internal/tuning/**", "**/cmd/runner/**", "!$test"]
           deny:
             - pkg: k8s.io
             - pkg: sigs.k8s.io
@@ -49,7 +49,7 @@ linters:
         # The foundations import no other part.
         foundations:
           list-mode: lax
-          files: ["**/internal/bearer/**", "**/internal/health/**", "**/internal/netguard/**", "**/internal/pause/**", "**/internal/pki/**", "**/internal/pluginspec/**", "**/internal/snapshot/**", "!$test"]
+          files: ["**/internal/bearer/**", "**/internal/fastio/**", "**/internal/health/**", "**/internal/netguard/**", "**/internal/pause/**", "**/internal/pki/**", "**/internal/pluginspec/**", "**/internal/snapshot/**", "!$test"]
           allow:
             - github.com/plugdock/plugdock/internal/bearer
             - github.com/plugdock/plugdock/internal/pause
@@ -62,6 +62,7 @@ linters:
           files: ["**/internal/mcp/**", "!$test"]
           allow:
             - github.com/plugdock/plugdock/internal/bearer
+            - github.com/plugdock/plugdock/internal/fastio
             - github.com/plugdock/plugdock/internal/pause
             - github.com/plugdock/plugdock/internal/pki
             - github.com/plugdock/plugdock/internal/mcp

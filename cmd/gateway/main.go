@@ -27,6 +27,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/gateway"
 	"github.com/plugdock/plugdock/internal/gateway/audit"
 	"github.com/plugdock/plugdock/internal/gateway/config"
@@ -71,7 +72,7 @@ func main() {
 	// GOMEMLIMIT is the container's limit, which Go may overshoot by a few large messages before it has collected.
 	debug.SetMemoryLimit(debug.SetMemoryLimit(-1) / 4 * 3)
 
-	log := audit.NewLog(os.Stderr)
+	log := audit.NewLog(fastio.NewPipe(os.Stderr))
 	slog.SetDefault(log) // net/http logs failed handshakes there.
 	// klog must have its logger before any goroutine uses a Kubernetes client.
 	klog.SetSlogLogger(log)
@@ -166,7 +167,7 @@ func serve(ctx context.Context, server *http.Server, credentials *pki.Credential
 	if err != nil {
 		return err
 	}
-	if err := server.Serve(pki.Listen(listener, credentials)); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(pki.Listen(fastio.Listener(listener), credentials)); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

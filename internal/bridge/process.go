@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/api/v1alpha1/reasons"
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/mcp/jsonrpc"
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/tuning"
@@ -63,7 +64,7 @@ func (b *Bridge) launch(launch pluginspec.Launch, online bool) (*process, *failu
 		closeAll(stdin, stdout, stderr)
 		return nil, b.execFailure(launch, err)
 	}
-	p.Stream = jsonrpc.NewLineStream(stdout, stdin)
+	p.Stream = jsonrpc.NewLineStream(fastio.NewPipe(stdout), fastio.NewPipe(stdin))
 	p.stderr = copyStderr(b.stderr, stderr, b.env.redactor)
 	go func() {
 		// A descendant may hold stdout open. What the server wrote before it exited is still read.

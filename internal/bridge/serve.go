@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/bearer"
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/mcp/protocol"
 	"github.com/plugdock/plugdock/internal/mcp/server"
@@ -68,7 +69,7 @@ func (b *Bridge) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	failed := make(chan error, 1)
 	go func() {
-		failed <- httpServer.Serve(pki.Listen(listener, credentials))
+		failed <- httpServer.Serve(pki.Listen(fastio.Listener(listener), credentials))
 		cancel()
 	}()
 	b.run(ctx)

@@ -119,8 +119,8 @@ func (c *peekedConn) NetConn() net.Conn { return c.Conn }
 
 // CloseWrite is how net/http gets a refusal to a client that is still sending.
 func (c *peekedConn) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		return tcp.CloseWrite()
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/pki"
 )
 
@@ -25,7 +26,7 @@ func InCluster(namespace, name string, service *url.URL, trust *pki.Credentials,
 	return Catalog{
 		Namespace: namespace, Name: name, URL: service,
 		Transport: &http.Transport{
-			DialTLSContext:      trust.Peer(pki.Gateway, service.Hostname()).DialTLS(dial),
+			DialTLSContext:      trust.Peer(pki.Gateway, service.Hostname()).DialTLS(fastio.Dialer(dial)),
 			MaxIdleConnsPerHost: parallelPlugins * parallelFiles, IdleConnTimeout: 30 * time.Second, DisableCompression: true,
 		},
 		Token: func(context.Context) (string, error) {

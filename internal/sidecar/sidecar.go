@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/catalog"
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/mcp/protocol"
 	"github.com/plugdock/plugdock/internal/mcp/replica"
 )
@@ -97,7 +98,7 @@ func Run(ctx context.Context, listener net.Listener, options Options) error {
 
 	server := &http.Server{Handler: s.handler(ctx), ReadHeaderTimeout: 10 * time.Second}
 	var workers sync.WaitGroup
-	workers.Go(func() { stop(server.Serve(listener)) })
+	workers.Go(func() { stop(server.Serve(fastio.Listener(listener))) })
 	for _, g := range s.gateways {
 		workers.Go(func() { s.watch(ctx, g) })
 		workers.Go(func() { s.sync(ctx, g) })

@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/plugdock/plugdock/internal/fastio"
 )
 
 // loadInterval is how often FollowLoad decides.
@@ -65,6 +67,7 @@ func setThreads(threads int) {
 	runtime.GOMAXPROCS(threads)
 	// With more threads, the scheduler's own short sleeps hold up work.
 	relaxTimers(threads == 1)
+	fastio.BypassScheduler(threads == 1)
 }
 
 func cpuTime() time.Duration {

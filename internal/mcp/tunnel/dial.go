@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/internal/bearer"
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/mcp/client"
 	"github.com/plugdock/plugdock/internal/mcp/jsonrpc"
 	"github.com/plugdock/plugdock/internal/mcp/mux"
@@ -26,7 +27,7 @@ const (
 )
 
 // httpTransport uses no proxy and follows no redirect, so a token goes only where it was sent.
-var httpTransport = &http.Transport{DialContext: (&net.Dialer{Timeout: 2 * time.Second}).DialContext, IdleConnTimeout: time.Second}
+var httpTransport = &http.Transport{DialContext: fastio.Dialer((&net.Dialer{Timeout: 2 * time.Second}).DialContext), IdleConnTimeout: time.Second}
 
 // Dial connects to a bridge's Handler, and sends the client's calls there from then on. It returns when the bridge
 // can describe its server; ctx bounds only that. If wrap is not nil, the tunnel is read through it until an error.

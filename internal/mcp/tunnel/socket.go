@@ -3,12 +3,14 @@ package tunnel
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
 
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/mcp/jsonrpc"
 )
 
@@ -67,12 +69,14 @@ func (s *socket) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-func (s *socket) Write(p []byte) (int, error) { return len(p), s.WriteBatch([][]byte{p}, len(p)) }
+func (s *socket) Write(p []byte) (int, error) {
+	return len(p), s.WriteBatch(slices.Collect(slices.Chunk(p, jsonrpc.BlockSize)), len(p))
+}
 
 // WriteBatch gives up on a reader that has stopped, but not on a slow one.
 func (s *socket) WriteBatch(blocks [][]byte, size int) error {
 	_ = s.conn.SetWriteDeadline(time.Now().Add(writeTimeout + time.Duration(size/minWriteRate)*time.Second))
-	return writeBlocks(s.conn.NetConn(), blocks, func(block []byte) (int, error) {
+	return fastio.WriteBlocks(s.conn.NetConn(), blocks, func(block []byte) (int, error) {
 		return len(block), s.conn.WriteMessage(websocket.BinaryMessage, block)
 	})
 }

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package tunnel
-
-import "net"
-
-func cork(net.Conn, int) {}
