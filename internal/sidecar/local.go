@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/plugdock/plugdock/internal/catalog"
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/localplugin"
 	"github.com/plugdock/plugdock/internal/mcp/tunnel"
 	"github.com/plugdock/plugdock/internal/pause"
@@ -88,15 +89,19 @@ func (l *localLink) joinBridge(conn net.Conn) {
 				continue
 			}
 			if bridge, err := localplugin.Dial(l.volume, plugin.ID, server); err == nil {
-				go func() {
-					_, _ = io.Copy(bridge, conn)
-					_ = bridge.Close()
-				}()
-				_, _ = io.Copy(conn, bridge)
+				bridge = fastio.Conn(bridge)
+				go relay(bridge, conn)
+				relay(conn, bridge)
 			}
 			return
 		}
 	}
+}
+
+// relay copies in large pieces, since each is a frame for which the other side wakes.
+func relay(to, from net.Conn) {
+	_, _ = io.CopyBuffer(to, from, make([]byte, 128<<10))
+	_ = to.Close()
 }
 
 // runLocal has the servers of those local plugins run that a feed still gives the pod. The others would get no call, and

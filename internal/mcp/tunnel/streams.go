@@ -10,6 +10,8 @@ import (
 
 	"github.com/gorilla/websocket"
 	"github.com/hashicorp/yamux"
+
+	"github.com/plugdock/plugdock/internal/fastio"
 )
 
 // streamsSubprotocol carries a version for the same reason as subprotocol.
@@ -71,7 +73,7 @@ func asConn(stream *yamux.Stream, err error) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return streamConn{stream}, nil
+	return fastio.Conn(streamConn{stream}), nil
 }
 
 // streamConn closes as a net.Conn does. A stream alone would go on reading until the other side closes too.

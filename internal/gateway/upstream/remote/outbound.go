@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/plugdock/plugdock/api/v1alpha1/reasons"
+	"github.com/plugdock/plugdock/internal/fastio"
 	"github.com/plugdock/plugdock/internal/gateway/config"
 	"github.com/plugdock/plugdock/internal/netguard"
 )
@@ -58,7 +59,7 @@ func (o Outbound) Client(egress config.Egress) *http.Client {
 
 func (o Outbound) transport(dial func(context.Context, string, string) (net.Conn, error)) *http.Transport {
 	return &http.Transport{
-		DialContext:            dial,
+		DialContext:            fastio.Dialer(dial),
 		TLSClientConfig:        &tls.Config{RootCAs: o.Roots, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    dialTimeout,
 		ForceAttemptHTTP2:      true,
