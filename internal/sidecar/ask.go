@@ -10,6 +10,19 @@ import (
 // laggardTimeout is how long the answers of some catalogs wait for the rest. Codex drops a server whose tools take 3 s.
 const laggardTimeout = 2 * time.Second
 
+// fallbackGateway answers for what no catalog has: the first that is up, or else the first that exists. The label's
+// catalog need not exist, so its absence explains nothing.
+func (s *sidecar) fallbackGateway() *gateway {
+	i := slices.IndexFunc(s.gateways, func(g *gateway) bool { return g.down.Load() == nil })
+	if i < 0 {
+		i = slices.IndexFunc(s.gateways, func(g *gateway) bool {
+			down := g.down.Load()
+			return down == nil || !errors.Is(*down, errNoCatalog)
+		})
+	}
+	return s.gateways[max(0, i)]
+}
+
 // askAll asks the gateways that are up, or all if none is. It returns the answers that came, and fails if none did.
 func askAll[T any](ctx context.Context, gateways []*gateway, ask func(context.Context, *gateway) (T, error)) (map[*gateway]T, error) {
 	if up := slices.DeleteFunc(slices.Clone(gateways), func(g *gateway) bool { return g.down.Load() != nil }); len(up) > 0 {

@@ -208,3 +208,20 @@ func TestRefusedPodWaitsForARuleWithOneRecord(t *testing.T) {
 	p.Expect(p.list("skills")).To(ConsistOf("triage"))
 	p.Expect(refusals()).To(Equal(1))
 }
+
+func TestMissingCatalogDoesNotHideWhyAnotherRefuses(t *testing.T) {
+	t.Parallel()
+	p := newPod(t)
+	p.options.Catalogs[0] = missing("default")
+	company := p.addCatalog()
+	company.Install("tickets", skill("triage", ""), readyServer(t, "api"))
+	company.Input.Access = []config.AccessRule{{Subjects: []config.Subject{{Kind: config.ServiceAccount, Namespace: gatewaytest.Namespace, Name: "support"}}}}
+	company.Apply()
+	p.run()
+	agent := p.open(catalog.PathMCP, protocol.LatestSessionVersion)
+
+	company.Input.Access = []config.AccessRule{{Subjects: []config.Subject{{Kind: config.ServiceAccount, Namespace: gatewaytest.Namespace, Name: "another"}}}}
+	company.Apply()
+	p.Eventually(p.list).WithArguments("plugins").Should(BeEmpty())
+	p.Expect(agent.Call(t.Context(), "tickets__api__whoami", "{}")).Error().To(MatchError(ContainSubstring("spec.access")))
+}

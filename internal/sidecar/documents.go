@@ -36,7 +36,7 @@ func (s *sidecar) documentHandler(contentType string, render func(context.Contex
 		for deadline := time.Now().Add(min(time.Duration(seconds)*time.Second, maxWait)); ; {
 			l := s.layout.Load()
 			body, err := render(r.Context(), l)
-			if down := s.gateways[0].down.Load(); down != nil && len(l.feeds) == 0 {
+			if down := s.fallbackGateway().down.Load(); down != nil && len(l.feeds) == 0 {
 				err = *down
 			}
 			if err != nil {

@@ -122,7 +122,7 @@ func (m *merged) Call(ctx context.Context, req *protocol.Request) (json.RawMessa
 	}
 	if owner == nil {
 		// A gateway words the refusal, and records it.
-		owner = m.gateways[max(0, slices.IndexFunc(m.gateways, func(g *gateway) bool { return g.down.Load() == nil }))]
+		owner = m.fallbackGateway()
 	}
 	return m.endpoints[owner].Call(ctx, req)
 }
