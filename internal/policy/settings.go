@@ -6,6 +6,7 @@ import (
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/pluginspec"
+	"github.com/plugdock/plugdock/internal/workload"
 )
 
 // CheckSettings checks the settings of a plugin that has these servers. What the settings name counts whether a server
@@ -97,8 +98,8 @@ func (c *check) runtime(runtime v1alpha1.Runtime) {
 	if c.Scopes != nil && !slices.Contains(c.Scopes, scope) {
 		c.violate(RuleScopes, "spec.runtime.scope may not be %s; %s", scope, allowed(c.Scopes))
 	}
-	instances := *cmp.Or(runtime.MaxInstances, new(int32(v1alpha1.DefaultMaxInstances)))
-	if limit := c.Limits.Instances; limit != nil && scope == v1alpha1.ScopePerAgent && instances > *limit {
+	instances := workload.MaxInstances(runtime)
+	if limit := c.Limits.Instances; limit != nil && scope == v1alpha1.ScopePerAgent && instances > int(*limit) {
 		c.violate(RuleInstances, "it may have %d instances; set spec.runtime.maxInstances to %d or less", instances, *limit)
 	}
 	// No NetworkPolicy of the plugin's can bind a server in the agent's pod.

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -124,7 +123,7 @@ func (o *Options) localContainer(pod PluginPod, server StdioServer, digest snaps
 		"--snapshot-dir="+pathSnapshot,
 		"--socket-dir="+pathSockets,
 		"--digest="+string(digest),
-		"--concurrency="+string(cmp.Or(server.Settings.Concurrency, v1alpha1.Concurrency(server.Hints.Concurrency), v1alpha1.ConcurrencyAuto)),
+		server.concurrencyArg(),
 	)
 	// Here it is the sidecar that says when the server may run.
 	container.Args[slices.Index(container.Args, "--pod-state="+pathTools)] = "--pod-state=" + pathSnapshot

@@ -18,9 +18,7 @@ func (o *Options) moveValues(container *corev1.Container, server StdioServer, se
 		}
 		key := "value-" + workload + "-" + Hash([]string{server.Name, name})
 		secret.Data[key] = []byte(strings.ReplaceAll(value, "$$", "$"))
-		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-			LocalObjectReference: corev1.LocalObjectReference{Name: secret.Name}, Key: key,
-		}}}, true
+		return SecretEnv(name, secret.Name, key), true
 	}
 	fixed := (&Options{Runtimes: o.Runtimes}).baseEnv(server)
 	for i, variable := range container.Env {

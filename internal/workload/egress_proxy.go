@@ -10,7 +10,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 )
@@ -69,14 +68,7 @@ func ProxySecret(namespace string, grants map[string][]byte) *corev1.Secret {
 
 // ProxyAccess lets the proxy watch that Secret, and do nothing else.
 func ProxyAccess(namespace string) (*rbacv1.Role, *rbacv1.RoleBinding) {
-	role := &rbacv1.Role{ObjectMeta: proxyMeta(namespace), Rules: []rbacv1.PolicyRule{{
-		APIGroups: []string{corev1.GroupName}, Resources: []string{"secrets"}, ResourceNames: []string{ProxyName}, Verbs: []string{"get", "list", "watch"},
-	}}}
-	return role, &rbacv1.RoleBinding{
-		ObjectMeta: proxyMeta(namespace),
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: ProxyName},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: ProxyName, Namespace: namespace}},
-	}
+	return secretWatcher(proxyMeta(namespace), ProxyName)
 }
 
 // ProxyService has the address that plugins' pods are given.
@@ -89,9 +81,7 @@ func ProxyService(namespace string) *corev1.Service {
 
 // ProxyDisruptionBudget lets a drain evict one replica at a time.
 func ProxyDisruptionBudget(namespace string) *policyv1.PodDisruptionBudget {
-	return &policyv1.PodDisruptionBudget{ObjectMeta: proxyMeta(namespace), Spec: policyv1.PodDisruptionBudgetSpec{
-		Selector: proxySelector(), MaxUnavailable: new(intstr.FromInt32(1)), UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
-	}}
+	return disruptionBudget(proxyMeta(namespace), proxySelector().MatchLabels)
 }
 
 // ProxyPolicy admits only plugins' pods and the manager. No rule could describe the hosts, so the proxy may connect

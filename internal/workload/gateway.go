@@ -3,7 +3,6 @@ package workload
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,11 +12,9 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/gateway/config"
-	"github.com/plugdock/plugdock/internal/podinit"
 )
 
 const (
@@ -78,26 +75,9 @@ func RoutesSecret(resource *v1alpha1.AgentCatalog, routes []byte, statusToken, a
 
 // GatewayAccess gives the gateway an identity that can watch its routes and find its replicas, and do nothing else.
 func GatewayAccess(resource *v1alpha1.AgentCatalog) (*corev1.ServiceAccount, *rbacv1.Role, *rbacv1.RoleBinding) {
-	account := &corev1.ServiceAccount{ObjectMeta: gatewayMeta(resource)}
-	role := &rbacv1.Role{
-		ObjectMeta: gatewayMeta(resource),
-		Rules: []rbacv1.PolicyRule{{
-			APIGroups:     []string{corev1.GroupName},
-			Resources:     []string{"secrets"},
-			ResourceNames: []string{RoutesName(resource.Name)},
-			Verbs:         []string{"get", "list", "watch"},
-		}, {
-			APIGroups: []string{discoveryv1.GroupName},
-			Resources: []string{"endpointslices"},
-			Verbs:     []string{"list", "watch"},
-		}},
-	}
-	binding := &rbacv1.RoleBinding{
-		ObjectMeta: gatewayMeta(resource),
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: account.Name, Namespace: account.Namespace}},
-	}
-	return account, role, binding
+	role, binding := secretWatcher(gatewayMeta(resource), RoutesName(resource.Name))
+	role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{discoveryv1.GroupName}, Resources: []string{"endpointslices"}, Verbs: []string{"list", "watch"}})
+	return &corev1.ServiceAccount{ObjectMeta: gatewayMeta(resource)}, role, binding
 }
 
 // GatewayService is a catalog's endpoint.
@@ -113,14 +93,7 @@ func GatewayService(resource *v1alpha1.AgentCatalog) *corev1.Service {
 
 // GatewayDisruptionBudget lets a drain evict one replica at a time, even the only one.
 func GatewayDisruptionBudget(resource *v1alpha1.AgentCatalog) *policyv1.PodDisruptionBudget {
-	return &policyv1.PodDisruptionBudget{
-		ObjectMeta: gatewayMeta(resource),
-		Spec: policyv1.PodDisruptionBudgetSpec{
-			Selector:                   &metav1.LabelSelector{MatchLabels: Labels(v1alpha1.ComponentGateway, resource.Name)},
-			MaxUnavailable:             new(intstr.FromInt32(1)),
-			UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
-		},
-	}
+	return disruptionBudget(gatewayMeta(resource), Labels(v1alpha1.ComponentGateway, resource.Name))
 }
 
 // GatewayReplicas is how many pods a catalog's gateway is to have.
@@ -149,40 +122,4 @@ func (o *Options) GatewayDeployment(resource *v1alpha1.AgentCatalog, account typ
 	gateway := o.replicated(v1alpha1.ComponentGateway, resource, CatalogName(resource.Name), account, container)
 	gateway.Spec.Replicas, gateway.Spec.Template.Spec.Volumes = new(o.GatewayReplicas(resource)), []corev1.Volume{emptyDir(volumeCache)}
 	return gateway
-}
-
-// replicated runs a gateway or an egress proxy, under the ServiceAccount of its name. Both connect to the outside,
-// watch one Secret, and drain.
-func (o *Options) replicated(component string, owner metav1.Object, name string, account types.UID, container corev1.Container) *appsv1.Deployment {
-	outbound := o.Outbound
-	if outbound.HTTPProxy != "" || outbound.HTTPSProxy != "" {
-		outbound.NoProxy = strings.TrimSuffix(".svc,.svc.cluster.local,"+outbound.NoProxy, ",")
-	}
-	container.Env = setEnv(outbound.proxyEnv(), o.Outbound.CA, podinit.EnvCA)
-	container.Env = append(container.Env, o.Telemetry.env()...)
-	// Large answers pass through, and Go would let their garbage double the heap.
-	container.Env = append(container.Env, corev1.EnvVar{Name: "GOMEMLIMIT", ValueFrom: &corev1.EnvVarSource{
-		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory"},
-	}})
-	container.ReadinessProbe = probe("/readyz", GatewayAdminPort, 5)
-	container.LivenessProbe = probe("/healthz", GatewayAdminPort, 6)
-	container.LivenessProbe.PeriodSeconds = 10
-
-	spec := o.podSpec()
-	spec.ServiceAccountName = name
-	spec.AutomountServiceAccountToken = new(true)
-	spec.TerminationGracePeriodSeconds = new(int64((gatewayGrace + stopGrace).Seconds()))
-	// No constraint names zones: the scheduler would then leave out of the spreading each node that has none.
-	spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
-		MaxSkew: 1, TopologyKey: corev1.LabelHostname, WhenUnsatisfiable: corev1.ScheduleAnyway,
-		LabelSelector:  &metav1.LabelSelector{MatchLabels: Labels(component, owner.GetName())},
-		MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey},
-	}}
-	spec.Containers = []corev1.Container{container}
-	template := o.podTemplate(component, owner, spec)
-	// A pod's token dies with its account, and the kubelet takes most of an hour to bring another.
-	template.Annotations["plugdock.dev/account"] = string(account)
-	replicas := deployment(objectMeta(component, owner, name), template, appsv1.RollingUpdateDeploymentStrategyType)
-	replicas.Spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt32(0)), MaxSurge: new(intstr.FromInt32(1))}
-	return replicas
 }

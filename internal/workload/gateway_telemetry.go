@@ -23,10 +23,10 @@ func (t TelemetryOptions) env() (env []corev1.EnvVar) {
 		env = append(env, corev1.EnvVar{Name: name, Value: t.Env[name]})
 	}
 	if secret := t.HeadersSecret; secret.Name != "" {
+		headers := SecretEnv("OTEL_EXPORTER_OTLP_HEADERS", secret.Name, secret.Key)
 		// A namespace without it loses the export, and not its gateway.
-		env = append(env, corev1.EnvVar{Name: "OTEL_EXPORTER_OTLP_HEADERS", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-			LocalObjectReference: corev1.LocalObjectReference{Name: secret.Name}, Key: secret.Key, Optional: new(true),
-		}}})
+		headers.ValueFrom.SecretKeyRef.Optional = new(true)
+		env = append(env, headers)
 	}
 	return env
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 )
@@ -28,6 +29,11 @@ func NewAgent(plugin, caller string) Agent {
 	}
 	name := strings.Trim(short(plugin)+"-"+short(who), "-")
 	return Agent{Instance: Name(name, "-"+Hash([]string{plugin, caller})[:12]), Caller: caller}
+}
+
+// MaxInstances is how many agents may have an instance of a plugin.
+func MaxInstances(runtime v1alpha1.Runtime) int {
+	return int(ptr.Deref(runtime.MaxInstances, v1alpha1.DefaultMaxInstances))
 }
 
 // AgentOf returns whom one of a plugin's objects is for.

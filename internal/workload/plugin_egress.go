@@ -60,9 +60,7 @@ func (o *Options) addEgress(spec *corev1.PodSpec, pod PluginPod, port uint16) {
 	if network.Token == "" {
 		return
 	}
-	token := corev1.EnvVar{Name: envProxyToken, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-		LocalObjectReference: corev1.LocalObjectReference{Name: ProxyTokensKey(pod.Resource).Name}, Key: proxyTokenKey(network.Token),
-	}}}
+	token := SecretEnv(envProxyToken, ProxyTokensKey(pod.Resource).Name, proxyTokenKey(network.Token))
 	proxy := fmt.Sprintf("http://plugin:$(%s)@%s", envProxyToken, netip.AddrPortFrom(network.Proxy, port))
 	init.Env = setEnv([]corev1.EnvVar{token, {Name: podinit.EnvProxy, Value: proxy}}, strings.TrimSpace(o.Outbound.CA+"\n"+network.CA), podinit.EnvCA)
 

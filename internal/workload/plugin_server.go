@@ -25,12 +25,11 @@ const (
 // its arguments and its variables from the snapshot, so Kubernetes never
 // expands plugin text; even the server's name travels as hex.
 func (o *Options) serverContainer(pod PluginPod, server StdioServer) corev1.Container {
-	concurrency := cmp.Or(server.Settings.Concurrency, v1alpha1.Concurrency(server.Hints.Concurrency), v1alpha1.ConcurrencyAuto)
 	container := o.runnerContainer(server, "bridge",
 		fmt.Sprintf("--listen=:%d", server.Port),
 		"--token-file="+path.Join(pathToken, fileToken),
 		"--tls-dir="+pathToken,
-		"--concurrency="+string(concurrency),
+		server.concurrencyArg(),
 		"--grace="+callGrace.String(),
 		"--workload="+pod.Workload,
 	)
@@ -45,6 +44,10 @@ func (o *Options) serverContainer(pod PluginPod, server StdioServer) corev1.Cont
 		{Name: volumeBridgeToken, MountPath: pathToken, ReadOnly: true},
 	}, server.Settings.VolumeMounts, userMount)
 	return container
+}
+
+func (s StdioServer) concurrencyArg() string {
+	return "--concurrency=" + string(cmp.Or(s.Settings.Concurrency, v1alpha1.Concurrency(s.Hints.Concurrency), v1alpha1.ConcurrencyAuto))
 }
 
 // scopeArgs go to a trial too, since a server may list other tools for a client that has roots.

@@ -49,9 +49,7 @@ func AddImageConfig(secret *corev1.Secret, workload string, server StdioServer, 
 // launchEnv refers to what AddValues and AddImageConfig write.
 func launchEnv(pod PluginPod, server StdioServer) (env []corev1.EnvVar) {
 	add := func(name, key string) {
-		env = append(env, corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-			LocalObjectReference: corev1.LocalObjectReference{Name: pod.Name()}, Key: key,
-		}}})
+		env = append(env, SecretEnv(name, pod.Name(), key))
 	}
 	if !server.Supplied.IsZero() {
 		add(EnvVariables, server.variablesKey(pod.Workload))

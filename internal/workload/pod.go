@@ -119,3 +119,10 @@ func overlay[M ~map[K]V, K comparable, V any](layers ...M) M {
 	}
 	return merged
 }
+
+// SecretEnv is a variable that takes its value from a key of a Secret.
+func SecretEnv(name, secret, key string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
+		LocalObjectReference: corev1.LocalObjectReference{Name: secret}, Key: key,
+	}}}
+}

@@ -50,9 +50,7 @@ func (o *Options) ReaderPolicy(pvc *corev1.PersistentVolumeClaim) *networkingv1.
 // ReaderDeployment runs the reader of a PVC, on the named node if there is one.
 func (o *Options) ReaderDeployment(pvc *corev1.PersistentVolumeClaim, token, node string) (*appsv1.Deployment, error) {
 	container := o.container("reader", "/runner", "reader", "--dir=/volume", "--tls-dir="+pathTLS, fmt.Sprintf("--listen=:%d", ReaderPort))
-	container.Env = []corev1.EnvVar{{Name: "PLUGDOCK_READER_TOKEN", ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
-		LocalObjectReference: corev1.LocalObjectReference{Name: ReaderName(pvc.Name)}, Key: KeyToken,
-	}}}}
+	container.Env = []corev1.EnvVar{SecretEnv("PLUGDOCK_READER_TOKEN", ReaderName(pvc.Name), KeyToken)}
 	container.Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: ReaderPort, Protocol: corev1.ProtocolTCP}}
 	container.VolumeMounts = []corev1.VolumeMount{{Name: "volume", MountPath: "/volume", ReadOnly: true}, {Name: volumeTLS, MountPath: pathTLS, ReadOnly: true}}
 	container.Resources = o.Helpers.Resources

@@ -87,9 +87,7 @@ func (r *reconciliation) forAgent(ctx context.Context, agent workload.Agent) (_ 
 				"Secret %q, which agentCredentials of server %q names, is empty or does not exist in the plugin's namespace", secret.Name, kube.BoundedName(server.Name))
 		}
 		for _, key := range keys {
-			l.credentials[server.Name] = append(l.credentials[server.Name], corev1.EnvVar{Name: key, ValueFrom: &corev1.EnvVarSource{
-				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: secret.Name}, Key: key},
-			}})
+			l.credentials[server.Name] = append(l.credentials[server.Name], workload.SecretEnv(key, secret.Name, key))
 		}
 	}
 	if len(l.stdioServers()) == 0 {

@@ -154,7 +154,7 @@ func (r *reconciliation) runtimeSummary() (parts []string) {
 	if failed := count[v1alpha1.InstanceFailed]; failed > 0 {
 		parts = append(parts, kube.Plural(failed, "instance")+" failed, see status.instances")
 	}
-	if limit := maxInstances(r.serving.resource); len(r.status.Instances)-count[v1alpha1.InstanceRetained] >= limit {
+	if limit := r.serving.maxInstances(); len(r.status.Instances)-count[v1alpha1.InstanceRetained] >= limit {
 		parts = append(parts, fmt.Sprintf("no further agent gets an instance, since spec.runtime.maxInstances is %d", limit))
 	}
 	return parts

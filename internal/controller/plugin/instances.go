@@ -10,7 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
@@ -44,9 +43,7 @@ type instance struct {
 // instances is by caller.
 type instances map[string]*instance
 
-func maxInstances(plugin *v1alpha1.AgentPlugin) int {
-	return int(ptr.Deref(plugin.Spec.Runtime.MaxInstances, v1alpha1.DefaultMaxInstances))
-}
+func (l *loaded) maxInstances() int { return workload.MaxInstances(l.resource.Spec.Runtime) }
 
 // runsInstances reports whether agents get pods of their own.
 func (r *reconciliation) runsInstances() bool {
@@ -101,7 +98,7 @@ func (r *reconciliation) reconcileInstances(ctx context.Context, running *runnin
 
 func (r *reconciliation) publishInstances(routes []config.Instance) {
 	var published *config.Instances
-	switch limit := maxInstances(r.serving.resource); {
+	switch limit := r.serving.maxInstances(); {
 	case r.runsInstances() && len(routes) >= limit:
 		published = &config.Instances{PerAgent: true, List: routes, Refusal: &config.Fault{Reason: reasons.TooManyInstances, Message: fmt.Sprintf(
 			"the plugin allows instances for %s, and all are taken; raise spec.runtime.maxInstances, or free one with: %s CALLER",
@@ -121,7 +118,7 @@ func (r *reconciliation) admitCallers(ctx context.Context) (instances, error) {
 		return all, err
 	}
 	isNew := func(caller string) bool { return caller != "" && all[caller] == nil }
-	if len(all) < maxInstances(r.serving.resource) && slices.ContainsFunc(r.callers, isNew) {
+	if len(all) < r.serving.maxInstances() && slices.ContainsFunc(r.callers, isNew) {
 		// A cache that lags would let more in than the cap allows.
 		all, err = r.readInstances(ctx, r.Live, client.InNamespace(r.key.Namespace), client.MatchingLabels(workload.Labels(v1alpha1.ComponentPlugin, r.key.Name)))
 		if err != nil {
@@ -129,7 +126,7 @@ func (r *reconciliation) admitCallers(ctx context.Context) (instances, error) {
 		}
 	}
 	for _, caller := range r.callers {
-		if isNew(caller) && len(all) < maxInstances(r.serving.resource) {
+		if isNew(caller) && len(all) < r.serving.maxInstances() {
 			all[caller] = &instance{Agent: workload.NewAgent(r.key.Name, caller)}
 		}
 		if all[caller] != nil {

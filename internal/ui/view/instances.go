@@ -10,6 +10,7 @@ import (
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/cli/offer"
+	"github.com/plugdock/plugdock/internal/workload"
 )
 
 var instanceTones = map[v1alpha1.InstanceState]tone{v1alpha1.InstanceRunning: good, v1alpha1.InstanceStarting: busy, v1alpha1.InstanceFailed: bad}
@@ -20,7 +21,7 @@ func (p *page) instances(plugin *offer.Plugin) Node {
 	all, runtime := resource.Status.Instances, resource.Spec.Runtime
 	facts := []fact{{"Scope", string(cmp.Or(runtime.Scope, v1alpha1.ScopeShared))}}
 	if runtime.Scope == v1alpha1.ScopePerAgent {
-		facts = append(facts, fact{"At most", strconv.Itoa(int(*cmp.Or(runtime.MaxInstances, new(int32(v1alpha1.DefaultMaxInstances)))))})
+		facts = append(facts, fact{"At most", strconv.Itoa(workload.MaxInstances(runtime))})
 	}
 	if pods := resource.Status.AgentPods; pods != nil {
 		facts = append(facts, fact{"Agent pods", strconv.Itoa(int(pods.Total))}, fact{"On an earlier revision", strconv.Itoa(int(pods.Behind))})
