@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 
 	"github.com/plugdock/plugdock/internal/catalog"
-	"github.com/plugdock/plugdock/internal/gateway/access"
 	"github.com/plugdock/plugdock/internal/gateway/config"
 	"github.com/plugdock/plugdock/internal/mcp/jsonrpc"
 )
@@ -21,11 +20,8 @@ func (v *view) serversInPods(plugin config.Plugin) (servers []serverInfo) {
 		var definitions []json.RawMessage
 		_ = json.Unmarshal([]byte(route.Listed.Tools), &definitions) // The manager has joined them.
 		for _, definition := range definitions {
-			fields := jsonrpc.ParseObject(definition)
-			if name := fields.Text("name"); v.Policy.Tools.Permits(plugin.ID, route.Name, name) {
-				info.Tools = append(info.Tools, toolInfo{
-					Name: v.Policy.Tools.Name(plugin.ID, route.Name, name), OwnName: name, Description: fields.Text("description"), ReadOnly: access.IsReadOnly(fields),
-				})
+			if tool := v.toolInfo(plugin.ID, route.Name, jsonrpc.ParseObject(definition)); v.Policy.Tools.Permits(plugin.ID, route.Name, tool.OwnName) {
+				info.Tools = append(info.Tools, tool)
 			}
 		}
 		servers = append(servers, info)

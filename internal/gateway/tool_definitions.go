@@ -10,6 +10,7 @@ import (
 	"github.com/plugdock/plugdock/internal/gateway/access"
 	"github.com/plugdock/plugdock/internal/gateway/auth"
 	"github.com/plugdock/plugdock/internal/gateway/upstream"
+	"github.com/plugdock/plugdock/internal/mcp/jsonrpc"
 	"github.com/plugdock/plugdock/internal/mcp/protocol"
 )
 
@@ -55,10 +56,13 @@ func (v *view) withheld(r *http.Request, id upstream.ID) []upstream.Item {
 
 func (v *view) withheldInfo(r *http.Request, id upstream.ID) (tools []toolInfo) {
 	for _, tool := range v.withheld(r, id) {
-		tools = append(tools, toolInfo{
-			Name: v.Policy.Tools.Name(id.Plugin, id.Name, tool.Key), OwnName: tool.Key,
-			Description: tool.Fields.Text("description"), ReadOnly: access.IsReadOnly(tool.Fields),
-		})
+		tools = append(tools, v.toolInfo(id.Plugin, id.Name, tool.Fields))
 	}
 	return tools
+}
+
+// toolInfo describes a tool that /mcp does not have, from its server's definition.
+func (v *view) toolInfo(plugin, server string, definition jsonrpc.Object) toolInfo {
+	name := definition.Text("name")
+	return toolInfo{Name: v.Policy.Tools.Name(plugin, server, name), OwnName: name, Description: definition.Text("description"), ReadOnly: access.IsReadOnly(definition)}
 }

@@ -22,3 +22,10 @@ func AccessRules(spec []v1alpha1.AccessRule) []config.AccessRule {
 	}
 	return rules
 }
+
+// ToolPolicy is a catalog's spec.tools as its gateway has it.
+func ToolPolicy(spec v1alpha1.ToolPolicy) config.ToolPolicy {
+	return config.ToolPolicy{
+		Allow: spec.Allow, Deny: spec.Deny, MaxNameLength: int(spec.MaxNameLength), Search: spec.Discovery == v1alpha1.DiscoverySearch, Listed: spec.Listed,
+	}
+}

@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
-	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -17,10 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/internal/gateway/config"
 	"github.com/plugdock/plugdock/internal/workload"
 )
-
-const defaultPort = 443
 
 // egress checks spec.egress. Its policy counts only if that binds any server.
 func (c *check) egress(settings v1alpha1.PluginSettings, binds bool) {
@@ -34,7 +31,7 @@ func (c *check) egress(settings v1alpha1.PluginSettings, binds bool) {
 			c.violate(RuleEgressPolicy, "its servers may not reach the whole internet; set spec.egress.policy to None, and name what they need in spec.egress.hosts")
 		}
 		for _, host := range egress.Hosts {
-			c.host("the host", host.Name, cmp.Or(host.Port, defaultPort))
+			c.host("the host", host.Name, host.EffectivePort())
 		}
 	} else if open {
 		for _, server := range settings.Servers {
@@ -57,21 +54,15 @@ func hostOf(address string) (name string, port int32) {
 	if err != nil {
 		return "", 0
 	}
-	if port = defaultPort; parsed.Scheme == "http" {
-		port = 80
-	}
-	if parsed.Port() != "" {
-		number, _ := strconv.ParseUint(parsed.Port(), 10, 16)
-		port = int32(number)
-	}
-	return strings.ToLower(parsed.Hostname()), port
+	name, number := config.HostPort(parsed)
+	return name, int32(number)
 }
 
 // host checks a name, or a pattern, which must then lie below an allowed pattern's domain.
 func (c *check) host(noun, name string, port int32) {
 	var entries []string
 	for _, host := range c.Egress.Hosts {
-		allowedPort := cmp.Or(host.Port, defaultPort)
+		allowedPort := cmp.Or(host.Port, v1alpha1.DefaultHostPort)
 		if allowedPort == port && matchName(host.Name, name) {
 			return
 		}

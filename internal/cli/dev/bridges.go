@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/pluginspec"
 	"github.com/plugdock/plugdock/internal/snapshot"
+	"github.com/plugdock/plugdock/internal/tuning"
 )
 
 const (
@@ -141,7 +141,7 @@ func ServeBridge(ctx context.Context) error {
 	if err = errors.Join(err, socket.Close()); err != nil {
 		return err
 	}
-	runtime.GOMAXPROCS(1)
+	tuning.OneThread()
 	b, err := bridge.New(options, os.Stderr)
 	if err != nil {
 		return err

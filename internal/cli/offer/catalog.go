@@ -37,10 +37,7 @@ func newCatalog(source *inventory.Catalog, shell nextstep.Shell) *Catalog {
 	c := &Catalog{Catalog: source, Key: path.Join(source.Namespace, source.Name), served: map[string]*inventory.GatewayPlugin{}}
 	resource := cmp.Or(source.Resource, &v1alpha1.AgentCatalog{})
 	spec := &resource.Spec
-	rules := config.Config{
-		Name: c.Name, Namespace: c.Namespace, Access: kube.AccessRules(spec.Access),
-		Tools: config.ToolPolicy{Allow: spec.Tools.Allow, Deny: spec.Tools.Deny, MaxNameLength: int(spec.Tools.MaxNameLength)},
-	}
+	rules := config.Config{Name: c.Name, Namespace: c.Namespace, Access: kube.AccessRules(spec.Access), Tools: kube.ToolPolicy(spec.Tools)}
 	for _, provider := range spec.Authentication.OIDC {
 		rules.Identity.OIDC = append(rules.Identity.OIDC, config.Provider(provider))
 	}

@@ -84,11 +84,7 @@ func (r *reconciliation) gather(ctx context.Context, selector labels.Selector) (
 		Name: r.resource.Name, Endpoint: r.Workloads.Endpoint(r.resource), RequireTLS: r.Workloads.RequireTLS(r.resource),
 		SnapshotURL: r.Workloads.Manager.SnapshotURL(),
 		Namespace:   r.resource.Namespace, ExternalURL: strings.TrimRight(spec.ExternalURL, "/"), Access: kube.AccessRules(spec.Access),
-		OwnSkills: spec.OwnSkills, AuditArguments: spec.Audit.Arguments,
-		Tools: config.ToolPolicy{
-			Allow: spec.Tools.Allow, Deny: spec.Tools.Deny, MaxNameLength: int(spec.Tools.MaxNameLength),
-			Search: spec.Tools.Discovery == v1alpha1.DiscoverySearch, Listed: spec.Tools.Listed,
-		},
+		OwnSkills: spec.OwnSkills, AuditArguments: spec.Audit.Arguments, Tools: kube.ToolPolicy(spec.Tools),
 	}
 	previous, err := r.published(ctx)
 	if err != nil {

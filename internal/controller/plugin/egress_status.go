@@ -3,10 +3,8 @@ package plugin
 import (
 	"cmp"
 	"fmt"
-	"net"
 	"net/url"
 	"slices"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -86,13 +84,12 @@ func (r *reconciliation) refusedRemotes() (refused []health.RefusedHost) {
 			if err != nil || address.Host == "" {
 				continue
 			}
-			name, text, _ := net.SplitHostPort(config.Address(address))
-			port, err := strconv.ParseUint(text, 10, 16)
-			if err != nil || len(validation.IsDNS1123Subdomain(name)) > 0 {
+			name, port := config.HostPort(address)
+			if port == 0 || len(validation.IsDNS1123Subdomain(name)) > 0 {
 				continue
 			}
 			host := health.RefusedHost{Plugin: r.key.Name, Name: name, Port: int32(port), Reason: reasons.NotListed}
-			if rules := r.Workloads.RemoteEgress(r.serving.resource, server.Name); rules.AllowsPublic(name, uint16(port)) {
+			if rules := r.Workloads.RemoteEgress(r.serving.resource, server.Name); rules.AllowsPublic(name, port) {
 				host.Reason = reasons.AddressNotAllowed
 			}
 			refused = append(refused, host)

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/plugdock/plugdock/internal/pluginspec"
@@ -168,6 +169,15 @@ var defaultPorts = map[string]string{"http": "80", "https": "443"}
 // Address is a URL's host and port in one spelling.
 func Address(u *url.URL) string {
 	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
+}
+
+// HostPort is the Address of a URL in its two parts. The port is zero if it is not valid.
+func HostPort(u *url.URL) (host string, port uint16) {
+	host, text, _ := net.SplitHostPort(Address(u))
+	if number, err := strconv.ParseUint(text, 10, 16); err == nil {
+		port = uint16(number)
+	}
+	return host, port
 }
 
 // Origin is a URL's scheme, host and port in one spelling. It holds nothing secret, which the rest of a URL may.
