@@ -9,8 +9,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-
-	"github.com/plugdock/plugdock/internal/bearer"
 )
 
 // requestTimeout is short, since a reconcile waits for these requests.
@@ -42,18 +40,13 @@ func ListTools(ctx context.Context, target Target, plugin, server string, candid
 func send(ctx context.Context, method string, target Target, path, body string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, target.URL+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	bearer.Set(request.Header, target.Token)
-	response, err := target.Peer.Transport(transport).RoundTrip(request)
+	response, err := target.do(ctx, method, path, strings.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s %s: HTTP status %d", method, request.URL.Path, response.StatusCode)
+		return nil, fmt.Errorf("%s %s: HTTP status %d", method, response.Request.URL.Path, response.StatusCode)
 	}
 	return io.ReadAll(io.LimitReader(response.Body, maxReportBytes))
 }

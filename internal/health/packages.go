@@ -18,11 +18,7 @@ const (
 // CopyPackages streams packages from one pod to another, so that no network path leads from a server to a registry.
 func CopyPackages(ctx context.Context, from, to Target) error {
 	exchange := func(method string, target Target, body io.Reader) (*http.Response, error) {
-		request, err := http.NewRequestWithContext(ctx, method, target.URL+PackagesPath, body)
-		if err != nil {
-			return nil, err
-		}
-		response, err := target.Peer.Transport(transport).RoundTrip(request)
+		response, err := target.do(ctx, method, PackagesPath, body)
 		if err == nil && response.StatusCode != http.StatusOK {
 			defer response.Body.Close()
 			text, _ := io.ReadAll(io.LimitReader(response.Body, maxMessageBytes))

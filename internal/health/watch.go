@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -20,6 +21,15 @@ const maxSilence = 4 * heartbeat
 
 // transport uses no proxy and follows no redirect, so a token goes only where it was sent.
 var transport = &http.Transport{DialContext: (&net.Dialer{Timeout: time.Second}).DialContext, DisableKeepAlives: true}
+
+func (t Target) do(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, t.URL+path, body)
+	if err != nil {
+		return nil, err
+	}
+	bearer.Set(request.Header, t.Token)
+	return t.Peer.Transport(transport).RoundTrip(request)
+}
 
 func (t Target) query() string {
 	if t.IdleAfter == 0 {
@@ -35,12 +45,7 @@ func Watch(ctx context.Context, t Target, observe func(Report)) error {
 	watchdog := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("no answer for %s", maxSilence)) })
 	defer watchdog.Stop()
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, t.URL+Path+t.query(), nil)
-	if err != nil {
-		return err
-	}
-	bearer.Set(request.Header, t.Token)
-	response, err := t.Peer.Transport(transport).RoundTrip(request)
+	response, err := t.do(ctx, http.MethodGet, Path+t.query(), nil)
 	if err != nil {
 		return err
 	}
