@@ -173,6 +173,17 @@ func TestHistoryShowsWhatAHeldUpdateChanges(t *testing.T) {
 	g.Expect(history.follow("old").text(".action code")).To(Equal("plugdock rollback notes old" + inNamespace))
 }
 
+func TestHistoryOffersNoApprovalOfWhatAPolicyRefuses(t *testing.T) {
+	g, f := NewWithT(t), newFixture(t, v1alpha1.AgentCatalogSpec{})
+	plugin := f.install("notes", nil)
+	fail(plugin, reasons.PolicyViolated, "Revision second is refused")
+	plugin.Status.History = append(plugin.Status.History, v1alpha1.Revision{Name: "second", State: v1alpha1.RevisionHeld, Reason: reasons.PolicyViolated})
+	history := open(New(f), "").follow("notes").follow("See what the update changes")
+
+	g.Expect(history.texts("tbody tr")).To(ContainElement(HavePrefix("second Held")))
+	g.Expect(history.texts(".action code")).To(BeEmpty())
+}
+
 func TestInstancesVariablesAndRefusedHosts(t *testing.T) {
 	g, f := NewWithT(t), newFixture(t, v1alpha1.AgentCatalogSpec{})
 	plugin := f.install("notes", nil, tool("look", ""))

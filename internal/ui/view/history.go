@@ -8,6 +8,7 @@ import (
 	. "maragu.dev/gomponents/html"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/api/v1alpha1/reasons"
 	"github.com/plugdock/plugdock/internal/cli/diff"
 	"github.com/plugdock/plugdock/internal/cli/history"
 	"github.com/plugdock/plugdock/internal/cli/inventory"
@@ -57,7 +58,9 @@ func (p *page) history(plugin *offer.Plugin) Node {
 	}
 	switch other.State {
 	case v1alpha1.RevisionHeld:
-		action = p.action("Approve it", plugin.Namespace, "plugdock approve", plugin.ID, other.Name)
+		if other.Reason != reasons.PolicyViolated {
+			action = p.action("Approve it", plugin.Namespace, "plugdock approve", plugin.ID, other.Name)
+		}
 	case v1alpha1.RevisionFailed:
 		action = p.action("Try it again", plugin.Namespace, "plugdock reconcile", plugin.ID)
 	case v1alpha1.RevisionSuperseded:
