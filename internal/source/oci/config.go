@@ -61,11 +61,7 @@ func (o *Remote) config(ctx context.Context, dialer *download.Dialer) (config pl
 	if err != nil {
 		return config, err
 	}
-	blob, err := o.puller.Layer(ctx, o.manifest.Digest(manifest.Config.Digest.String()))
-	if err != nil {
-		return config, err
-	}
-	reader, err := blob.Compressed()
+	reader, err := o.openBlob(ctx, manifest.Config.Digest)
 	if err != nil {
 		return config, err
 	}

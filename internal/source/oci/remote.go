@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net/http"
 	"path/filepath"
 	"runtime"
@@ -174,13 +175,17 @@ func (o *Remote) imageManifest(ctx context.Context) (*v1.Manifest, error) {
 	return manifest, err
 }
 
-// save relies on the library to check the blob against its digest.
-func (o *Remote) save(ctx context.Context, to savedLayer) error {
-	layer, err := o.puller.Layer(ctx, o.manifest.Digest(to.descriptor.Digest.String()))
+// openBlob reads from the manifest's repository. The library checks the blob against its digest.
+func (o *Remote) openBlob(ctx context.Context, digest v1.Hash) (io.ReadCloser, error) {
+	layer, err := o.puller.Layer(ctx, o.manifest.Digest(digest.String()))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	content, err := layer.Compressed()
+	return layer.Compressed()
+}
+
+func (o *Remote) save(ctx context.Context, to savedLayer) error {
+	content, err := o.openBlob(ctx, to.descriptor.Digest)
 	if err != nil {
 		return err
 	}

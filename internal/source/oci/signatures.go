@@ -83,11 +83,7 @@ func (o *Remote) downloadSignature(ctx context.Context, descriptor v1.Descriptor
 	if !isBundle && descriptor.MediaType != simpleSigningLayer || descriptor.Size > maxSignatureBytes || len(o.signatures) == maxSignatures {
 		return nil
 	}
-	layer, err := o.puller.Layer(ctx, o.manifest.Digest(descriptor.Digest.String()))
-	if err != nil {
-		return err
-	}
-	content, err := layer.Compressed()
+	content, err := o.openBlob(ctx, descriptor.Digest)
 	if err != nil {
 		return err
 	}
