@@ -1,7 +1,6 @@
 package gateway_test
 
 import (
-	"context"
 	"net/http"
 	"testing"
 
@@ -39,25 +38,38 @@ func namesakes(t testing.TB, route config.Route, people bool) (catalogs [2]*gate
 	return catalogs, tokens
 }
 
+// expectLateLogForOne has only a use a shared server, which then logs outside any call.
+func expectLateLogForOne(t *testing.T, server *mcp.Server, a, b *rawclient.Client) {
+	t.Helper()
+	g, ctx := NewWithT(t), t.Context()
+	toA, toB := must.Get(a.Listen(ctx)), must.Get(b.Listen(ctx))
+	g.Expect(a.Request(ctx, protocol.MethodSetLevel, `"level":"info"`)).Error().To(Succeed())
+	sessionOf(t, a)
+	for session := range server.Sessions() {
+		must.Do(session.Log(ctx, &mcp.LoggingMessageParams{Level: "error", Data: "for a"})) //nolint:staticcheck // Servers of the earlier versions still log.
+	}
+	g.Eventually(toA).Should(Receive(HaveField("Params", MatchJSON(`{"level":"error","data":"for a"}`))))
+
+	// This follows the log message on the same way.
+	addTool(server, "later", nil)
+	var next rawclient.Message
+	g.Eventually(toB).Should(Receive(&next))
+	g.Expect(next.Method).To(Equal(protocol.NotificationToolsChanged))
+}
+
+func TestALateLogMessageOfASharedServerReachesOnlyItsOneAgent(t *testing.T) {
+	t.Parallel()
+	server := sessionServer()
+	c := serving(t, gatewaytest.NewBridge(t, server).Route("api"))
+	expectLateLogForOne(t, server, agentOf(t, c, "a", rawclient.Client{}), agentOf(t, c, "b", rawclient.Client{}))
+}
+
 func TestNamesakesOfTwoCatalogsAreTwoAgentsOfASharedServer(t *testing.T) {
 	t.Parallel()
 	for _, people := range []bool{false, true} {
-		g, ctx, server := NewWithT(t), t.Context(), sessionServer()
+		server := sessionServer()
 		catalogs, tokens := namesakes(t, gatewaytest.NewBridge(t, server).Route("api"), people)
-		a, b := sessionWith(t, catalogs[0], tokens[0]), sessionWith(t, catalogs[1], tokens[1])
-		toA, toB := must.Get(a.Listen(ctx)), must.Get(b.Listen(ctx))
-		g.Expect(a.Request(ctx, protocol.MethodSetLevel, `"level":"info"`)).Error().To(Succeed())
-		sessionOf(t, a)
-		for session := range server.Sessions() {
-			must.Do(session.Log(ctx, &mcp.LoggingMessageParams{Level: "error", Data: "for a"})) //nolint:staticcheck // Servers of the earlier versions still log.
-		}
-		g.Eventually(toA).Should(Receive(HaveField("Params", ContainSubstring("for a"))))
-
-		// This follows the log message on the same way.
-		addTool(server, "later", func(context.Context, string) string { return "" })
-		var next rawclient.Message
-		g.Eventually(toB).Should(Receive(&next))
-		g.Expect(next.Method).To(Equal(protocol.NotificationToolsChanged))
+		expectLateLogForOne(t, server, sessionWith(t, catalogs[0], tokens[0]), sessionWith(t, catalogs[1], tokens[1]))
 	}
 }
 

@@ -332,26 +332,6 @@ func TestARemoteServerGetsEachAgentsOwnCredentials(t *testing.T) {
 	g.Expect(as("c").call(who, "")).To(Equal("key-of-c"))
 }
 
-func TestALateLogMessageOfASharedServerReachesOnlyItsOneAgent(t *testing.T) {
-	t.Parallel()
-	g, ctx, server := NewWithT(t), t.Context(), sessionServer()
-	c := serving(t, gatewaytest.NewBridge(t, server).Route("api"))
-	a, b := agentOf(t, c, "a", rawclient.Client{}), agentOf(t, c, "b", rawclient.Client{})
-	toA, toB := must.Get(a.Listen(ctx)), must.Get(b.Listen(ctx))
-	g.Expect(a.Request(ctx, protocol.MethodSetLevel, `"level":"info"`)).Error().To(Succeed())
-	sessionOf(t, a)
-	for session := range server.Sessions() {
-		must.Do(session.Log(ctx, &mcp.LoggingMessageParams{Level: "error", Data: "for a"})) //nolint:staticcheck // Servers of the earlier versions still log.
-	}
-	g.Eventually(toA).Should(Receive(HaveField("Params", MatchJSON(`{"level":"error","data":"for a"}`))))
-
-	// This follows the log message on the same way.
-	addTool(server, "later", nil)
-	var next rawclient.Message
-	g.Eventually(toB).Should(Receive(&next))
-	g.Expect(next.Method).To(Equal(protocol.NotificationToolsChanged))
-}
-
 // startWanted starts a pod for each instance that the gateway wants, until the test ends.
 func (d *onDemand) startWanted(start func(ip string)) {
 	var watching sync.WaitGroup

@@ -211,10 +211,7 @@ func TestALocalServerStopsWhenOnlyItsRevisionIsWithdrawn(t *testing.T) {
 }
 
 func TestLocalCallsOutliveALostGateway(t *testing.T) {
-	for name, lose := range map[string]func(*pod){
-		"killed": func(p *pod) { p.stopService(); p.startService() },
-		"silent": func(p *pod) { p.losses.Add(1) },
-	} {
+	for name, lose := range gatewayLosses {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := newPod(t)

@@ -212,11 +212,14 @@ func TestDrainFailsNoCallAndKeepsSubscriptions(t *testing.T) {
 	}
 }
 
+// gatewayLosses are the ways in which a pod loses its gateway without a drain.
+var gatewayLosses = map[string]func(*pod){
+	"killed": func(p *pod) { p.stopService(); p.startService() },
+	"silent": func(p *pod) { p.losses.Add(1) },
+}
+
 func TestLostGatewayFailsOnlyTheCallsOnIt(t *testing.T) {
-	for name, lose := range map[string]func(*pod){
-		"killed": func(p *pod) { p.stopService(); p.startService() },
-		"silent": func(p *pod) { p.losses.Add(1) },
-	} {
+	for name, lose := range gatewayLosses {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p, server := runScripted(t)

@@ -34,11 +34,7 @@ func startBarePod(ctx context.Context, ns Namespace, claim string, create bool) 
 		pvc.Name, pvc.Spec.Resources.Requests = claim, corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
 		ns.Create(pvc)
 	}
-	ns.Create(pod)
-	Eventually(func() (corev1.PodPhase, error) {
-		err := ns.Get(pod.Name, pod)
-		return pod.Status.Phase, err
-	}).WithPolling(pollFast).Should(Equal(corev1.PodRunning))
+	startPod(ns, pod)
 	took := time.Since(began)
 	Expect(Client.Delete(ctx, pod)).To(Succeed())
 	Eventually(ns.Get).WithArguments(pod.Name, pod).ShouldNot(Succeed())

@@ -47,13 +47,7 @@ var _ = Describe("An agent pod's start", Label("bench"), Serial, func() {
 				kind.change(pod)
 				// The kubelet looks at its containers once a second, and each pod is to meet that clock at another moment.
 				time.Sleep(rand.N(time.Second))
-				experiment.MeasureDuration(kind.name, func() {
-					ns.Create(pod)
-					Eventually(func() (corev1.PodPhase, error) {
-						err := ns.Get(pod.Name, pod)
-						return pod.Status.Phase, err
-					}).WithPolling(20 * time.Millisecond).Should(Equal(corev1.PodRunning))
-				})
+				experiment.MeasureDuration(kind.name, func() { startPod(ns, pod) })
 				Must(ns.Kubectl("delete", "pod", pod.Name))
 			}
 		}
@@ -62,3 +56,13 @@ var _ = Describe("An agent pod's start", Label("bench"), Serial, func() {
 		AddReportEntry("the label's cost", fmt.Sprintf("%s on average; the target is %s", (mean(labelled)-mean(bare)).Round(time.Millisecond), labelledStartTarget))
 	}, SpecTimeout(15*time.Minute))
 })
+
+// startPod creates a pod, and returns as soon as it runs.
+func startPod(ns Namespace, pod *corev1.Pod) {
+	GinkgoHelper()
+	ns.Create(pod)
+	Eventually(func() (corev1.PodPhase, error) {
+		err := ns.Get(pod.Name, pod)
+		return pod.Status.Phase, err
+	}).WithPolling(pollFast).Should(Equal(corev1.PodRunning))
+}

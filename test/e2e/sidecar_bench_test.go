@@ -34,13 +34,7 @@ var _ = Describe("The agent sidecar's latency", Label("bench"), Serial, func() {
 					pod.Labels = nil
 				}
 				pod.Spec.ShareProcessNamespace = new(true)
-				experiment.MeasureDuration("start of a "+kind+" pod", func() {
-					ns.Create(pod)
-					Eventually(func() (corev1.PodPhase, error) {
-						err := ns.Get(pod.Name, pod)
-						return pod.Status.Phase, err
-					}).WithPolling(50 * time.Millisecond).Should(Equal(corev1.PodRunning))
-				})
+				experiment.MeasureDuration("start of a "+kind+" pod", func() { startPod(ns, pod) })
 			}
 		}
 
