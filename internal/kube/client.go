@@ -61,17 +61,21 @@ func (c *Client) DeleteOwned(ctx context.Context, key client.ObjectKey, ours fun
 }
 
 // Token returns the token under a key of one of owner's Secrets, or a new one.
-// The token of a deleted owner of the same name is not taken over.
 func (c *Client) Token(ctx context.Context, owner client.Object, name, key string) (string, error) {
 	var secret corev1.Secret
 	if _, err := c.Find(ctx, client.ObjectKey{Namespace: owner.GetNamespace(), Name: name}, &secret); err != nil {
 		return "", err
 	}
-	previous := metav1.GetControllerOf(&secret)
+	return TokenIn(&secret, owner, key), nil
+}
+
+// TokenIn is Token for a Secret that has been read. The token of a deleted owner of the same name is not taken over.
+func TokenIn(secret *corev1.Secret, owner client.Object, key string) string {
+	previous := metav1.GetControllerOf(secret)
 	if len(secret.Data[key]) == 0 || (previous != nil && previous.UID != owner.GetUID()) {
-		return rand.Text(), nil
+		return rand.Text()
 	}
-	return string(secret.Data[key]), nil
+	return string(secret.Data[key])
 }
 
 // indexOwner finds the objects of one resource without a scan of its namespace.

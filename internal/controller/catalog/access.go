@@ -11,11 +11,10 @@ import (
 	"github.com/plugdock/plugdock/internal/gateway/config"
 	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/kube"
-	"github.com/plugdock/plugdock/internal/workload"
 )
 
 // identity says whose tokens the gateway accepts. Until this manager has read the cluster's keys, the published ones stay.
-func (r *reconciliation) identity(ctx context.Context, published config.Identity) (identity config.Identity, err error) {
+func (r *reconciliation) identity(published config.Identity) (identity config.Identity) {
 	if identity.Cluster = r.clusterKeys.current().ClusterKeys; identity.Cluster.Issuer == "" {
 		identity.Cluster = published.Cluster
 	}
@@ -25,8 +24,7 @@ func (r *reconciliation) identity(ctx context.Context, published config.Identity
 	if len(identity.OIDC) > 0 {
 		identity.ProviderEgress = config.EgressUnder(r.Policy)
 	}
-	identity.AdminToken, err = r.Token(ctx, r.resource, workload.RoutesName(r.resource.Name), workload.KeyAdminToken)
-	return identity, err
+	return identity
 }
 
 // checkIdentity reports a gateway that cannot verify agents.

@@ -60,21 +60,19 @@ func (r *reconciliation) servedPlugins(ctx context.Context, members []v1alpha1.A
 
 // published returns what the gateway was last told, which is nothing for a catalog that is new or made anew.
 // A Secret with no owner is from a backup.
-func (r *reconciliation) published(ctx context.Context) (config.Config, error) {
-	var secret corev1.Secret
-	_, err := r.Find(ctx, client.ObjectKey{Namespace: r.resource.Namespace, Name: workload.RoutesName(r.resource.Name)}, &secret)
-	owner := metav1.GetControllerOf(&secret)
-	if err != nil || secret.Data == nil || owner != nil && owner.UID != r.resource.UID {
-		return config.Config{}, err
+func (r *reconciliation) published(ctx context.Context, secret *corev1.Secret) config.Config {
+	owner := metav1.GetControllerOf(secret)
+	if secret.Data == nil || owner != nil && owner.UID != r.resource.UID {
+		return config.Config{}
 	}
 	routes, err := config.Decode(secret.Data[config.SecretKey])
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Replacing routes that cannot be read")
 	}
 	if owner == nil {
-		return routes.Restored(), nil
+		return routes.Restored()
 	}
-	return routes, nil
+	return routes
 }
 
 // gather returns all that the catalog is built from. With no selector, its members stay as they are.
@@ -86,24 +84,18 @@ func (r *reconciliation) gather(ctx context.Context, selector labels.Selector) (
 		Namespace:   r.resource.Namespace, ExternalURL: strings.TrimRight(spec.ExternalURL, "/"), Access: kube.AccessRules(spec.Access),
 		OwnSkills: spec.OwnSkills, AuditArguments: spec.Audit.Arguments, Tools: kube.ToolPolicy(spec.Tools),
 	}
-	previous, err := r.published(ctx)
-	if err != nil {
+	var routes, token corev1.Secret
+	if _, err := r.Find(ctx, client.ObjectKey{Namespace: r.resource.Namespace, Name: workload.RoutesName(r.resource.Name)}, &routes); err != nil {
 		return input, err
 	}
-	var token corev1.Secret
 	if _, err := r.Find(ctx, client.ObjectKey{Namespace: r.resource.Namespace, Name: workload.CatalogName(r.resource.Name)}, &token); err != nil {
 		return input, err
 	}
-	r.tokenVersion = token.ResourceVersion
-	if input.Token, err = r.Token(ctx, r.resource, workload.CatalogName(r.resource.Name), workload.KeyToken); err != nil {
-		return input, err
-	}
-	if input.StatusToken, err = r.Token(ctx, r.resource, workload.RoutesName(r.resource.Name), workload.KeyStatusToken); err != nil {
-		return input, err
-	}
-	if input.Identity, err = r.identity(ctx, previous.Identity); err != nil {
-		return input, err
-	}
+	previous := r.published(ctx, &routes)
+	input.Token, r.tokenVersion = kube.TokenIn(&token, r.resource, workload.KeyToken), token.ResourceVersion
+	input.StatusToken = kube.TokenIn(&routes, r.resource, workload.KeyStatusToken)
+	input.Identity = r.identity(previous.Identity)
+	input.Identity.AdminToken = kube.TokenIn(&routes, r.resource, workload.KeyAdminToken)
 	input.SessionKey = cmp.Or(previous.SessionKey, rand.Text())
 	grace := cmp.Or(spec.TokenGracePeriod, &metav1.Duration{Duration: defaultTokenGrace}).Duration
 	input.RetiredTokens = config.RetireTokens(previous, input.Token, grace, time.Now())

@@ -116,7 +116,7 @@ type reconciliation struct {
 	// selected holds the members, which must not be changed, and memberErr why one of them stays as it was published.
 	selected  []v1alpha1.AgentPlugin
 	memberErr error
-	// tokenVersion is the resourceVersion of the token's Secret before the token was read.
+	// tokenVersion is the resourceVersion of the Secret from which the token was read.
 	tokenVersion string
 }
 
