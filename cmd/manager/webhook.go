@@ -16,7 +16,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/webhook"
@@ -56,8 +55,7 @@ func webhookCommand(ctx context.Context) error {
 	injector.Cluster = certificate.Client
 	go certificate.Run(ctx)
 
-	mux := http.NewServeMux()
-	mux.Handle("POST /pods", &admission.Webhook{Handler: injector})
+	mux := injector.Routes(&certificate)
 	mux.HandleFunc("GET /readyz", func(http.ResponseWriter, *http.Request) {})
 	listener, err := tls.Listen("tcp", *listen, &tls.Config{GetCertificate: certificate.Get, NextProtos: []string{"h2", "http/1.1"}})
 	if err != nil {

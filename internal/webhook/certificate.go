@@ -39,6 +39,8 @@ type Certificate struct {
 	Configuration string
 
 	serving atomic.Pointer[tls.Certificate]
+	// secretPath is the one at which the API server calls.
+	secretPath atomic.Pointer[string]
 }
 
 // Get is a tls.Config's GetCertificate. Until it succeeds, the replica fails its probes and gets no requests.
@@ -85,15 +87,17 @@ func (c *Certificate) sync(ctx context.Context) (ready bool, err error) {
 	}
 
 	bundle := slices.Concat(secret.Data[corev1.TLSCertKey], secret.Data[keyPrevious])
+	path, added := ensureSecretPath(&configuration)
 	trusted := true
 	for i := range configuration.Webhooks {
 		target := &configuration.Webhooks[i].ClientConfig
 		trusted = trusted && bytes.Equal(target.CABundle, bundle)
 		target.CABundle = bundle
 	}
-	if !trusted {
+	if !trusted || added {
 		return false, c.Client.Update(ctx, &configuration)
 	}
+	c.secretPath.Store(&path)
 	c.serving.Store(&pair)
 	return true, nil
 }

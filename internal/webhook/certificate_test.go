@@ -7,7 +7,6 @@ import (
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/plugdock/plugdock/test/must"
 	"github.com/plugdock/plugdock/test/pkitest"
@@ -40,10 +39,9 @@ func TestRenewalRefusesNoPod(t *testing.T) {
 
 func TestLostTrustAndDamagedSecretAreRepaired(t *testing.T) {
 	i := install(t, "restricted")
-	var configuration admissionv1.MutatingWebhookConfiguration
-	i.Expect(i.Get(t.Context(), client.ObjectKey{Name: i.namespace}, &configuration)).To(Succeed())
-	configuration.Webhooks[0].ClientConfig.CABundle = nil
-	i.Expect(i.Update(t.Context(), &configuration)).To(Succeed())
+	i.editConfiguration(func(entries []admissionv1.MutatingWebhook) {
+		entries[0].ClientConfig.CABundle, entries[1].ClientConfig.CABundle = nil, nil
+	})
 	i.Eventually(i.admitting).Should(MatchError(ContainSubstring("certificate")))
 
 	var secret corev1.Secret

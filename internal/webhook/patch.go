@@ -40,6 +40,7 @@ type Found struct {
 	Local []LocalPlugin
 	// CatalogsReady says that each of its catalogs should answer it at once.
 	CatalogsReady bool
+	Warnings      []string
 }
 
 // Patch returns the JSON patch that injects the sidecar and local plugins, or why the pod cannot have them. It adds to the

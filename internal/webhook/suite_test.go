@@ -3,8 +3,11 @@ package webhook
 import (
 	"crypto/tls"
 	"errors"
+	"net"
 	"net/http/httptest"
+	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+	"sigs.k8s.io/yaml"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/internal/pki"
@@ -29,6 +32,17 @@ import (
 
 // A real API server calls the webhook, applies its patch, and holds the result against Pod Security.
 var apiServer *rest.Config
+
+// chartConfiguration is the MutatingWebhookConfiguration as the chart has it.
+var chartConfiguration = sync.OnceValue(func() (configuration admissionv1.MutatingWebhookConfiguration) {
+	rendered := must.Get(exec.Command("../../hack/tool", "helm", "template", "../../charts/plugdock", "--show-only=templates/webhook.yaml").Output())
+	for document := range strings.SplitSeq(string(rendered), "\n---\n") {
+		if strings.Contains(document, "kind: MutatingWebhookConfiguration") {
+			must.Do(yaml.UnmarshalStrict([]byte(document), &configuration))
+		}
+	}
+	return configuration
+})
 
 func TestMain(m *testing.M) {
 	SetDefaultEventuallyTimeout(time.Minute)
@@ -84,9 +98,9 @@ func install(t *testing.T, level string) *installation {
 	i.namespace = namespace.Name
 	i.certificate = i.replica()
 
-	i.server = httptest.NewUnstartedServer(&admission.Webhook{Handler: Webhook{Cluster: i.Client, Options: Options{
+	i.server = httptest.NewUnstartedServer(Webhook{Cluster: i.Client, Options: Options{
 		Image: "plugdock:1", ImagePullSecrets: []corev1.LocalObjectReference{{Name: "pull"}},
-	}}})
+	}}.Routes(i.certificate))
 	i.server.Config.SetKeepAlivesEnabled(false)
 	i.server.Listener = tls.NewListener(i.server.Listener, &tls.Config{GetCertificate: i.certificate.Get})
 	i.server.Start()
@@ -95,15 +109,11 @@ func install(t *testing.T, level string) *installation {
 	for _, object := range []client.Object{
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: i.namespace, Name: "webhook"}},
 		&v1alpha1.AgentCatalog{ObjectMeta: metav1.ObjectMeta{Namespace: i.namespace, Name: "default"}},
-		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: i.namespace}, Webhooks: []admissionv1.MutatingWebhook{{
-			Name: "agents.plugdock.dev", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone),
-			ClientConfig:      admissionv1.WebhookClientConfig{URL: new(strings.Replace(i.server.URL, "http://127.0.0.1", "https://localhost", 1))},
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: i.namespace}},
-			Rules: []admissionv1.RuleWithOperations{{
-				Operations: []admissionv1.OperationType{admissionv1.Create},
-				Rule:       admissionv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
-			}},
-		}}},
+		&corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{Namespace: i.namespace, Name: "webhook"},
+			Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
+		},
+		i.configuration(),
 	} {
 		i.Expect(i.Create(t.Context(), object)).To(Succeed())
 	}
@@ -111,6 +121,25 @@ func install(t *testing.T, level string) *installation {
 	i.syncUntilReady(i.certificate)
 	i.Eventually(i.admitting).Should(Succeed())
 	return i
+}
+
+func (i *installation) configuration() *admissionv1.MutatingWebhookConfiguration {
+	configuration := new(chartConfiguration()).DeepCopy()
+	configuration.Name = i.namespace
+	for at := range configuration.Webhooks {
+		entry := &configuration.Webhooks[at]
+		entry.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: i.namespace}}
+		service := entry.ClientConfig.Service
+		service.Namespace, service.Name, service.Port = i.namespace, "webhook", new(int32(i.server.Listener.Addr().(*net.TCPAddr).Port))
+	}
+	return configuration
+}
+
+func (i *installation) editConfiguration(change func(entries []admissionv1.MutatingWebhook)) {
+	var configuration admissionv1.MutatingWebhookConfiguration
+	must.Do(i.Get(i.t.Context(), client.ObjectKey{Name: i.namespace}, &configuration))
+	change(configuration.Webhooks)
+	must.Do(i.Update(i.t.Context(), &configuration))
 }
 
 func (i *installation) replica() *Certificate {
@@ -123,7 +152,7 @@ func (i *installation) replica() *Certificate {
 func (i *installation) renew(now time.Time) bool {
 	var secret corev1.Secret
 	i.Expect(i.Get(i.t.Context(), i.certificate.Secret, &secret)).To(Succeed())
-	renewed := must.Get(RenewCertificate(&secret, i.authority, pki.Identity{Role: pki.Webhook, Host: "localhost"}, now))
+	renewed := must.Get(RenewCertificate(&secret, i.authority, pki.Identity{Role: pki.Webhook, Host: "webhook." + i.namespace + ".svc"}, now))
 	i.Expect(i.Update(i.t.Context(), &secret)).To(Succeed())
 	return renewed
 }

@@ -40,8 +40,11 @@ type Webhook struct {
 	Cluster client.Reader
 }
 
-// Handle injects the sidecar into a new pod. A missing catalog is only a warning, since it may be next in the same kubectl apply.
-func (w Webhook) Handle(ctx context.Context, request admission.Request) admission.Response {
+// finder returns what a pod gets, or why it is refused.
+type finder func(context.Context, *corev1.Pod, settings) (Found, error)
+
+// admit injects the sidecar into a new pod.
+func (w Webhook) admit(ctx context.Context, request admission.Request, find finder) admission.Response {
 	var pod corev1.Pod
 	if err := json.Unmarshal(request.Object.Raw, &pod); err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
@@ -54,17 +57,23 @@ func (w Webhook) Handle(ctx context.Context, request admission.Request) admissio
 	if err != nil {
 		return admission.Denied(err.Error())
 	}
-	var found Found
-	if found.Local, err = w.localPlugins(ctx, &pod, s); err != nil {
+	found, err := find(ctx, &pod, s)
+	if err != nil {
 		return admission.Denied(err.Error())
 	}
-	var warnings []string
-	found.CatalogsReady, warnings = w.checkCatalogs(ctx, &pod, s.catalogs)
 	patch, err := w.Patch(&pod, found)
 	if err != nil {
 		return admission.Denied(err.Error())
 	}
-	return admission.Patched("", patch...).WithWarnings(append(unknownAnnotationWarnings(pod.Annotations), warnings...)...)
+	return admission.Patched("", patch...).WithWarnings(append(unknownAnnotationWarnings(pod.Annotations), found.Warnings...)...)
+}
+
+// findInCluster only warns of a missing catalog, since that may be next in the same kubectl apply.
+func (w Webhook) findInCluster(ctx context.Context, pod *corev1.Pod, s settings) (found Found, err error) {
+	if found.Local, err = w.localPlugins(ctx, pod, s); err == nil {
+		found.CatalogsReady, found.Warnings = w.checkCatalogs(ctx, pod, s.catalogs)
+	}
+	return found, err
 }
 
 // checkCatalogs reports whether every catalog should answer the pod at once, and warns of those that are missing.

@@ -9,7 +9,7 @@ import (
 )
 
 // moveValues puts the variables and arguments that an AgentPlugin or the chart spells out into a Secret, and has the
-// container refer to them. A webhook cannot tell who calls it, so a template must hold no value that could be a password.
+// container refer to them. Whoever may read an agent's pod sees the template, so it must hold no password.
 // One with a $(NAME) stays, since Kubernetes expands nothing that comes from a Secret.
 func (o *Options) moveValues(container *corev1.Container, server StdioServer, secret *corev1.Secret, workload string) {
 	move := func(name, value string) (_ corev1.EnvVar, moved bool) {

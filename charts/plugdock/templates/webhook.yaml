@@ -12,22 +12,22 @@ metadata:
     # Otherwise AKS rewrites namespaceSelector, and the next server-side apply conflicts with it.
     admissions.enforcer/disabled: "true"
 webhooks:
+  # The webhook fills in each caBundle, and this entry's path: a secret by which it knows the API server.
+  - name: inject.agents.plugdock.dev
+    {{- include "plugdock.webhookMatch" . | nindent 4 }}
+    # The message of a failure would show the path to the pod's author. The next entry refuses the pod instead.
+    failurePolicy: Ignore
+    clientConfig:
+      service: {name: {{ $name }}, namespace: {{ .Release.Namespace }}}
   - name: agents.plugdock.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    # An agent without its plugins would finish "successfully". Only labelled pods are ever sent here.
+    {{- include "plugdock.webhookMatch" . | nindent 4 }}
+    matchConditions:
+      - name: has-no-sidecar
+        expression: >-
+          !has(object.spec.initContainers) || !object.spec.initContainers.exists(c,
+          c.name == 'plugdock' && has(c.volumeMounts) && c.volumeMounts.exists(m, m.name == 'plugdock-files'))
+    # An agent without its plugins would finish "successfully".
     failurePolicy: Fail
-    objectSelector:
-      matchExpressions:
-        - {key: plugdock.dev/catalog, operator: Exists}
-    {{- with .Values.watchNamespaces }}
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
-    {{- end }}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
-    # The webhook fills in caBundle.
     clientConfig:
       service: {name: {{ $name }}, namespace: {{ .Release.Namespace }}, path: /pods}
 ---
