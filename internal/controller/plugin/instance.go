@@ -188,7 +188,7 @@ func (r *reconciliation) reportInstance(in *instance, of *loaded) {
 		case reasons.IsTransient(state.Reason):
 			in.status.State = v1alpha1.InstanceStarting
 		default:
-			in.fail(state.Reason, fmt.Sprintf("Server %q: %s", kube.BoundedName(server.Name), state.Message))
+			in.fail(state.Reason, fmt.Sprintf("%sServer %q: %s", r.sinceUpdate(in, of), kube.BoundedName(server.Name), state.Message))
 			// A bridge that runs tells the gateway itself.
 			if len(in.observed.bridges) == 0 {
 				in.route.Fault = &config.Fault{Reason: in.status.Reason, Message: in.status.Message}
@@ -205,6 +205,14 @@ func (r *reconciliation) reportInstance(in *instance, of *loaded) {
 			in.status.State, in.status.Reason, in.status.Message = was.State, was.Reason, was.Message
 		}
 	}
+}
+
+// sinceUpdate begins the message of a server that fails on data which other code wrote. The trial could not show that.
+func (r *reconciliation) sinceUpdate(in *instance, of *loaded) string {
+	if in.claim == nil || of.claimName() == "" || in.claim.Annotations[annotationPackages] == of.record.Packages {
+		return ""
+	}
+	return fmt.Sprintf("It has not served since the update to revision %s, which stays for all agents unless you run: %s. ", of.entry.Name, r.command("rollback"))
 }
 
 // applyInstance applies the instance's PVC, Secret and Deployment, unless an upgrade of Plugdock has to wait.
