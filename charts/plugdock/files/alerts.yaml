@@ -39,6 +39,30 @@ groups:
           description: >-
             Its last good revision, if it has one, serves on.
             Run: kubectl -n {{ $labels.namespace }} describe agentplugin {{ $labels.plugin }}
+      - alert: PlugdockInstanceFailed
+        expr: max by (namespace, plugin) (plugdock_instances{job="plugdock-manager", state="Failed"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An agent's own instance of a plugin has failed
+          description: >-
+            The plugin stays Ready for the other agents.
+            Run: plugdock -n {{ $labels.namespace }} status {{ $labels.plugin }}
+      - alert: PlugdockEgressRefused
+        expr: max by (namespace, plugin) (plugdock_refused_hosts{job="plugdock-manager"}) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A plugin has tried to reach a host that it may not
+          description: "Run: plugdock -n {{ $labels.namespace }} status {{ $labels.plugin }}"
+      - alert: PlugdockViolationReported
+        expr: max by (namespace, plugin, policy) (plugdock_policy_violated{job="plugdock-manager", mode="Report"}) == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: A plugin breaks a policy that is not enforced yet
+          description: >-
+            The policy is {{ $labels.policy }}.
+            Run: plugdock -n {{ $labels.namespace }} status {{ $labels.plugin }}
       - alert: PlugdockFetchesFailing
         expr: >-
           sum(rate(plugdock_fetches_total{job="plugdock-manager", outcome="failed"}[10m]))

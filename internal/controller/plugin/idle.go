@@ -147,10 +147,7 @@ func (r *reconciliation) runtimeSummary() (parts []string) {
 	if r.status.Idle && r.serving.shared() {
 		parts = append(parts, "idle")
 	}
-	count := map[v1alpha1.InstanceState]int{}
-	for _, instance := range r.status.Instances {
-		count[instance.State]++
-	}
+	count := countInstances(r.status.Instances)
 	if failed := count[v1alpha1.InstanceFailed]; failed > 0 {
 		parts = append(parts, kube.Plural(failed, "instance")+" failed, see status.instances")
 	}

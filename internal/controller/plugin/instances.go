@@ -45,6 +45,14 @@ type instances map[string]*instance
 
 func (l *loaded) maxInstances() int { return workload.MaxInstances(l.resource.Spec.Runtime) }
 
+func countInstances(all []v1alpha1.InstanceStatus) map[v1alpha1.InstanceState]int {
+	count := map[v1alpha1.InstanceState]int{}
+	for _, instance := range all {
+		count[instance.State]++
+	}
+	return count
+}
+
 // runsInstances reports whether agents get pods of their own.
 func (r *reconciliation) runsInstances() bool {
 	return r.serving.perAgent() && r.serving.workload() != ""

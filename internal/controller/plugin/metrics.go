@@ -19,6 +19,10 @@ var (
 	updateBlocked = prometheus.NewDesc("plugdock_update_blocked", "An update of an AgentPlugin that is held or has failed, with the reason.",
 		[]string{"namespace", "plugin", "reason"}, nil)
 	serverReady = prometheus.NewDesc("plugdock_server_ready", "Whether an enabled server answers.", []string{"namespace", "plugin", "server"}, nil)
+
+	instanceCount = prometheus.NewDesc("plugdock_instances", "The instances of an AgentPlugin that are in one state.", []string{"namespace", "plugin", "state"}, nil)
+	refusedHosts  = prometheus.NewDesc("plugdock_refused_hosts", "The destinations that an AgentPlugin's servers were refused lately.", []string{"namespace", "plugin"}, nil)
+	violated      = prometheus.NewDesc("plugdock_policy_violated", "An AgentPluginPolicy that an AgentPlugin breaks.", []string{"namespace", "plugin", "policy", "mode"}, nil)
 )
 
 // statusMetrics reads the gauges off the resources at each scrape, so none outlives its resource.
@@ -31,6 +35,9 @@ func (statusMetrics) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- pluginReady
 	descriptions <- updateBlocked
 	descriptions <- serverReady
+	descriptions <- instanceCount
+	descriptions <- refusedHosts
+	descriptions <- violated
 }
 
 func (m statusMetrics) Collect(samples chan<- prometheus.Metric) {
@@ -61,6 +68,29 @@ func (m statusMetrics) Collect(samples chan<- prometheus.Metric) {
 				gauge(serverReady, server.Ready, plugin.Namespace, plugin.Name, server.Name)
 			}
 		}
+		collectCounts(plugin, samples)
+	}
+}
+
+// collectCounts gives the gauges that are absent while they would be zero.
+func collectCounts(plugin *v1alpha1.AgentPlugin, samples chan<- prometheus.Metric) {
+	gauge := func(description *prometheus.Desc, value int, labels ...string) {
+		samples <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, float64(value), append([]string{plugin.Namespace, plugin.Name}, labels...)...)
+	}
+	for state, count := range countInstances(plugin.Status.Instances) {
+		gauge(instanceCount, count, string(state))
+	}
+	if refused := len(plugin.Status.RefusedHosts); refused > 0 {
+		gauge(refusedHosts, refused)
+	}
+	modes := map[string]v1alpha1.PolicyMode{}
+	for _, violation := range cmp.Or(plugin.Status.Compliance, &v1alpha1.Compliance{}).Violations {
+		if modes[violation.Policy] = v1alpha1.PolicyReport; violation.Enforced {
+			modes[violation.Policy] = v1alpha1.PolicyEnforce
+		}
+	}
+	for policy, mode := range modes {
+		gauge(violated, 1, policy, string(mode))
 	}
 }
 
