@@ -226,6 +226,15 @@ egress:
 		setRules(allowed)
 		renewed()
 
+		By("renewing it while a policy has stopped the plugin")
+		ns.setPolicy(`limits: {servers: 0}`)
+		plugin.await(violates("Stopped"))
+		// One renewal may have begun before that.
+		for range 2 {
+			Eventually(stored).Should(HaveField("RefreshToken", Not(BeElementOf("", must(stored()).RefreshToken))))
+		}
+		ns.deletePolicy()
+
 		By("giving up on a grant that is revoked")
 		Eventually(func() (oauth.Grant, error) {
 			if token := must(stored()).RefreshToken; token != "" {

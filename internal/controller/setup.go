@@ -151,7 +151,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options *Options) error {
 		}).SetupWithManager(mgr),
 		(&policies.Reconciler{Client: k8s, Namespaces: options.Namespaces}).SetupWithManager(mgr),
 		(&login.Reconciler{
-			Client: k8s, Workloads: workloads, Tracker: tracker, Trigger: logins, Policy: policy, Records: records,
+			Client: k8s, Workloads: workloads, Tracker: tracker, Trigger: logins, Policy: policy,
 		}).SetupWithManager(mgr),
 	)
 }

@@ -48,6 +48,35 @@ func (c *check) egress(settings v1alpha1.PluginSettings, binds bool) {
 	}
 }
 
+// AllowedEgress returns the settings less each way out that an enforced policy refuses, for one request to an address.
+// Where that closes the internet, the address's host stays open if the policies allow it.
+func (p Policies) AllowedEgress(settings v1alpha1.PluginSettings, address string) v1alpha1.PluginSettings {
+	refused := func(egress v1alpha1.Egress, servers ...v1alpha1.ServerSettings) bool {
+		return p.check(func(c *check) {
+			c.egress(v1alpha1.PluginSettings{Egress: egress, Servers: servers}, true)
+			for _, server := range servers {
+				c.server(server)
+			}
+		}).Enforced() != nil
+	}
+	allowed := *settings.DeepCopy()
+	egress := &allowed.Egress
+	if refused(v1alpha1.Egress{Policy: egress.Policy}) {
+		name, port := hostOf(address)
+		egress.Policy, egress.Hosts = v1alpha1.EgressNone, append(egress.Hosts, v1alpha1.EgressHost{Name: name, Port: port})
+	}
+	egress.Hosts = slices.DeleteFunc(egress.Hosts, func(host v1alpha1.EgressHost) bool {
+		return refused(v1alpha1.Egress{Policy: egress.Policy, Hosts: []v1alpha1.EgressHost{host}})
+	})
+	egress.Rules = slices.DeleteFunc(egress.Rules, func(rule networkingv1.NetworkPolicyEgressRule) bool {
+		return refused(v1alpha1.Egress{Policy: egress.Policy, Rules: []networkingv1.NetworkPolicyEgressRule{rule}})
+	})
+	allowed.Servers = slices.DeleteFunc(allowed.Servers, func(server v1alpha1.ServerSettings) bool {
+		return refused(v1alpha1.Egress{Policy: egress.Policy}, server)
+	})
+	return allowed
+}
+
 // hostOf returns no name for a URL that cannot be parsed.
 func hostOf(address string) (name string, port int32) {
 	parsed, err := url.Parse(address)

@@ -20,11 +20,11 @@ import (
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/api/v1alpha1/reasons"
 	"github.com/plugdock/plugdock/internal/controller/gateways"
+	"github.com/plugdock/plugdock/internal/controller/policies"
 	"github.com/plugdock/plugdock/internal/gateway/upstream/remote"
 	"github.com/plugdock/plugdock/internal/kube"
 	"github.com/plugdock/plugdock/internal/netguard"
 	"github.com/plugdock/plugdock/internal/oauth"
-	"github.com/plugdock/plugdock/internal/revision"
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
@@ -43,7 +43,6 @@ type Reconciler struct {
 	Workloads *workload.Options
 	Tracker   *gateways.Tracker
 	Trigger   *kube.Trigger
-	Records   *kube.Records
 	// Policy says where the manager may connect, whatever a plugin's egress allows.
 	Policy netguard.Policy
 
@@ -122,17 +121,12 @@ func (r *Reconciler) renew(ctx context.Context, secret *corev1.Secret, grant oau
 	if err := r.Get(ctx, owner, &plugin); err != nil {
 		return err
 	}
-	// Egress that a policy has not allowed takes the manager nowhere either.
-	if serving := plugin.Status.Serving(); !plugin.SettingsAllowed() && serving != nil {
-		record, err := r.Records.Get(ctx, plugin.Namespace, serving.Record)
-		if err != nil {
-			return err
-		}
-		plugin.Spec.PluginSettings = revision.Wanted(&plugin, serving.Source, record)
-	} else if !plugin.SettingsAllowed() {
-		r.Trigger.EnqueueAfter(client.ObjectKeyFromObject(secret), 30*time.Second)
-		return nil
+	// The login of a plugin that a policy has stopped is kept alive too, but at no address that a policy refuses.
+	applied, err := policies.In(ctx, r, owner.Namespace)
+	if err != nil {
+		return err
 	}
+	plugin.Spec.PluginSettings = applied.AllowedEgress(plugin.Spec.PluginSettings, grant.TokenURL)
 	egress, err := r.RemoteEgress(ctx, r.Workloads, &plugin, server, grant.TokenURL)
 	if err != nil {
 		return err
