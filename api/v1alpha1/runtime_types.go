@@ -95,6 +95,11 @@ type AgentPodsStatus struct {
 	// +optional
 	Revisions []string `json:"revisions,omitempty"`
 
+	// RefusedWorkloads names the earlier settings that pods still have and that a policy refuses. Those pods have lost the plugin.
+	// +listType=atomic
+	// +optional
+	RefusedWorkloads []string `json:"refusedWorkloads,omitempty"`
+
 	// Template is the ControllerRevision with the containers that a new pod gets. It is empty while there are none.
 	// +optional
 	Template string `json:"template,omitempty"`

@@ -37,7 +37,7 @@ func agentCommand(ctx context.Context, args []string) error {
 	repeated(&catalogs, "catalog", "a catalog and its gateway, as NAMESPACE/NAME=HOST:PORT; the first wins a name")
 	credentials := flags.String("credentials-dir", "", "folder with "+pki.KeyCA+", and each catalog's token as NAMESPACE/NAME")
 	flags.StringVar(&options.Dir, "dir", "/agent-plugins", "folder to keep current")
-	repeated(&localPlugins, "local-plugin", "a plugin that runs in this pod, as CATALOG=ID:REVISION:SERVER.SERVER")
+	repeated(&localPlugins, "local-plugin", "a plugin that runs in this pod, as CATALOG=ID:REVISION:WORKLOAD:SERVER.SERVER")
 	flags.StringVar(&options.LocalDir, "local-dir", "", "folder that is shared with the bridges of those plugins")
 	flags.DurationVar(&options.StartupTimeout, "startup-timeout", 2*time.Minute, "the longest wait before the agent starts")
 	flags.DurationVar(&options.GiveUpAfter, "give-up-after", 0, "exit this early if no catalog answers")

@@ -17,6 +17,20 @@ import (
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
+// startAgentPod creates a pod that is marked as the webhook would, and waits until the manager counts it. No kubelet runs
+// here, so the plugin's own pod stands in for an agent's.
+func (p installed) startAgentPod(name string) (*corev1.Pod, workload.LocalRevision) {
+	GinkgoHelper()
+	status := p.await(HaveField("Status.AgentPods", And(Not(BeNil()), HaveField("Template", Not(BeEmpty()))))).Status.AgentPods
+	var template workload.AgentPodTemplate
+	Expect(json.Unmarshal(await[appsv1.ControllerRevision](p.ns, status.Template).Data.Raw, &template)).To(Succeed())
+	pod := &corev1.Pod{ObjectMeta: p.ns.meta(name), Spec: await[appsv1.Deployment](p.ns, workload.PluginName(p.id)).Spec.Template.Spec}
+	pod.Labels, pod.Annotations = map[string]string{v1alpha1.LabelRunsPlugins: "true"}, map[string]string{v1alpha1.AnnotationLocalRevisions: template.Began()}
+	Expect(k8s.Create(ctx, pod)).To(Succeed())
+	p.await(HaveField("Status.AgentPods.Total", status.Total+1))
+	return pod, workload.LocalRevisions(pod.Annotations)[p.id]
+}
+
 var _ = Describe("A plugin of scope AgentPod", func() {
 	It("publishes containers with no values, and keeps a revision for as long as a pod runs it", func() {
 		ns, content := newNamespace(), pluginFiles("files").withServers(`"fs": {"type": "stdio", "command": "npx"}`)
@@ -29,15 +43,10 @@ var _ = Describe("A plugin of scope AgentPod", func() {
 		first := plugin.await(HaveField("Status.AgentPods", And(Not(BeNil()), HaveField("Template", Not(BeEmpty())))),
 			haveCondition(v1alpha1.ConditionIsolated, metav1.ConditionFalse, reasons.SharesAgentPod, "cloud identity")).Status
 		stored := await[appsv1.ControllerRevision](ns, first.AgentPods.Template).Data.Raw
-		var template workload.AgentPodTemplate
-		Expect(json.Unmarshal(stored, &template)).To(Succeed())
 		Expect(string(stored)).To(And(Not(ContainSubstring("hunter")), ContainSubstring(`"--","$(PLUGDOCK_ARG_0)","$(KEY)"`)))
 		Expect(await[corev1.Secret](ns, "files-agent-pod").Data).To(ContainElements([]byte("--password=hunter1"), []byte("hunter$2")))
 
-		// No kubelet runs here, so the plugin's own pod stands in for an agent's.
-		pod := &corev1.Pod{ObjectMeta: ns.meta("agent"), Spec: await[appsv1.Deployment](ns, "files-plugin").Spec.Template.Spec}
-		pod.Labels, pod.Annotations = map[string]string{v1alpha1.LabelRunsPlugins: "true"}, map[string]string{v1alpha1.AnnotationLocalRevisions: template.Began()}
-		Expect(k8s.Create(ctx, pod)).To(Succeed())
+		pod, _ := plugin.startAgentPod("agent")
 		plugin.await(HaveField("Status.AgentPods", And(HaveField("Total", BeEquivalentTo(1)), HaveField("Behind", BeZero()))))
 
 		for i := range v1alpha1.MaxHistory + 1 {

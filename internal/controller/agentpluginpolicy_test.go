@@ -1,7 +1,6 @@
 package controller_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -155,13 +154,8 @@ servers: [{name: memory, image: other.example/a}, {name: api, auth: {origin: "ht
 	It("reports an earlier revision that an agent's pod runs, and then takes it out of the routes", func() {
 		content, release := skills.withServers(stdioServer), signtest.NewSSH(GinkgoTB(), "ed25519")
 		plugin := ns.install("notes", content, func(p *v1alpha1.AgentPlugin) { p.Spec.Runtime.Scope = v1alpha1.ScopeAgentPod })
-		first := plugin.await(HaveField("Status.AgentPods", And(Not(BeNil()), HaveField("Template", Not(BeEmpty()))))).Status
-		var template workload.AgentPodTemplate
-		Expect(json.Unmarshal(await[appsv1.ControllerRevision](ns, first.AgentPods.Template).Data.Raw, &template)).To(Succeed())
-		pod := &corev1.Pod{ObjectMeta: ns.meta("agent"), Spec: await[appsv1.Deployment](ns, "notes-plugin").Spec.Template.Spec}
-		pod.Labels, pod.Annotations = map[string]string{v1alpha1.LabelRunsPlugins: "true"}, map[string]string{v1alpha1.AnnotationLocalRevisions: template.Began()}
-		Expect(k8s.Create(ctx, pod)).To(Succeed())
-		signed, unsigned := release.Commit(plugin.Repo, content.withSkill("review")), first.Serving().Name
+		pod, began := plugin.startAgentPod("agent")
+		signed, unsigned := release.Commit(plugin.Repo, content.withSkill("review")), began.Revision
 		plugin.reconcile()
 		plugin.await(serves(signed), HaveField("Status.AgentPods.Revisions", ConsistOf(unsigned)))
 		routes := func() []config.Plugin {
@@ -180,6 +174,40 @@ servers: [{name: memory, image: other.example/a}, {name: api, auth: {origin: "ht
 
 		Expect(k8s.Delete(ctx, pod, client.GracePeriodSeconds(0))).To(Succeed())
 		plugin.await(complies)
+	})
+
+	It("checks the settings that an agent's pod began with, whatever the AgentPlugin says now", func() {
+		local := func(p *v1alpha1.AgentPlugin) { p.Spec.Runtime.Scope = v1alpha1.ScopeAgentPod }
+		plugin := ns.install("notes", skills.withServers(stdioServer), local, secretEnv("database"))
+		pods, workloads := map[string]*corev1.Pod{}, map[string]string{}
+		for _, secret := range []string{"database", "mcp-old", "mcp-new"} {
+			plugin.edit(secretEnv(secret))
+			plugin.await(haveCondition(v1alpha1.ConditionUpToDate, metav1.ConditionTrue, reasons.Succeeded))
+			pod, began := plugin.startAgentPod(secret)
+			pods[secret], workloads[secret] = pod, began.Workload
+		}
+		refused := func(matcher OmegaMatcher) {
+			GinkgoHelper()
+			Eventually(ns.routes("default")).Should(HaveField("Plugins", ConsistOf(HaveField("RefusedWorkloads", matcher))))
+		}
+
+		ns.setPolicy(`mode: Report, secrets: ["mcp-*"]`)
+		plugin.await(haveCondition(v1alpha1.ConditionCompliant, metav1.ConditionFalse, reasons.ViolationReported, workloads["database"], `the Secret "database"`),
+			HaveField("Status.AgentPods.RefusedWorkloads", BeEmpty()))
+
+		ns.setPolicy(`secrets: ["mcp-*"]`)
+		plugin.await(violates("Some agent pods have lost the plugin", workloads["database"]), serves(plugin.head()))
+		refused(ConsistOf(workloads["database"]))
+
+		Expect(k8s.Delete(ctx, pods["database"], client.GracePeriodSeconds(0))).To(Succeed())
+		plugin.await(complies)
+		refused(BeEmpty())
+
+		By("refusing settings that went with an earlier plugin of that name")
+		plugin.delete()
+		plugin.create(local, secretEnv("mcp-new"))
+		plugin.await(violates("no longer known", workloads["mcp-old"]))
+		refused(ConsistOf(workloads["mcp-old"]))
 	})
 
 	It("fetches no other source, for a marketplace's entry either, and lets no entry bring servers", func() {

@@ -133,6 +133,9 @@ func (p *podGateway) configIn(v *view) config.Config {
 		if at := slices.IndexFunc(v.Config.Plugins, func(plugin config.Plugin) bool { return plugin.ID == local.ID }); at >= 0 {
 			published = v.Config.Plugins[at]
 		}
+		if slices.Contains(published.RefusedWorkloads, local.Workload) {
+			continue
+		}
 		plugin, found := published.InAgentPod(local.Revision)
 		if !found {
 			// The webhook may be ahead of the routes, and the manager has yet to see a pod that it has just let in.

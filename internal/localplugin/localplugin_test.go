@@ -15,9 +15,9 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	f.Add(Plugin{ID: "web.app", Revision: "0123456789", Servers: []string{Key("a"), Key("../b")}}.String())
-	f.Add("../a:b:" + Key("c"))
-	f.Add("a:b:../" + Key("c"))
+	f.Add(Plugin{ID: "web.app", Revision: "0123456789", Workload: "abcdef0123", Servers: []string{Key("a"), Key("../b")}}.String())
+	f.Add("../a:b:w:" + Key("c"))
+	f.Add("a:b:w:../" + Key("c"))
 	f.Fuzz(func(t *testing.T, text string) {
 		plugin, err := Parse(text)
 		if err != nil {

@@ -27,6 +27,8 @@ const (
 type Plugin struct {
 	ID       string `json:"id"`
 	Revision string `json:"revision"`
+	// Workload stands for the code and the settings of its containers.
+	Workload string `json:"workload"`
 	// Servers holds the Key of each server that has a container.
 	Servers []string `json:"servers"`
 }
@@ -44,15 +46,17 @@ func (p Plugin) Address(server string) string { return Key(p.ID) + "-" + server 
 func SnapshotPath(id string) string { return "/plugins/" + id + "/snapshot" }
 
 // String is the form that Parse reads.
-func (p Plugin) String() string { return p.ID + ":" + p.Revision + ":" + strings.Join(p.Servers, ".") }
+func (p Plugin) String() string {
+	return p.ID + ":" + p.Revision + ":" + p.Workload + ":" + strings.Join(p.Servers, ".")
+}
 
-var pluginSyntax = regexp.MustCompile(`^([a-z0-9][-.a-z0-9]{0,252}):([a-z0-9]{1,64}):([0-9a-f]{12}(?:\.[0-9a-f]{12})*)$`)
+var pluginSyntax = regexp.MustCompile(`^([a-z0-9][-.a-z0-9]{0,252}):([a-z0-9]{1,64}):([a-z0-9]{1,64}):([0-9a-f]{12}(?:\.[0-9a-f]{12})*)$`)
 
 // Parse is the inverse of String.
 func Parse(text string) (Plugin, error) {
 	parts := pluginSyntax.FindStringSubmatch(text)
 	if parts == nil {
-		return Plugin{}, fmt.Errorf("%.100q is not a local plugin, which is written as ID:REVISION:SERVER.SERVER", text)
+		return Plugin{}, fmt.Errorf("%.100q is not a local plugin, which is written as ID:REVISION:WORKLOAD:SERVER.SERVER", text)
 	}
-	return Plugin{ID: parts[1], Revision: parts[2], Servers: strings.Split(parts[3], ".")}, nil
+	return Plugin{ID: parts[1], Revision: parts[2], Workload: parts[3], Servers: strings.Split(parts[4], ".")}, nil
 }

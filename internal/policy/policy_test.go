@@ -201,6 +201,30 @@ func TestNoFieldNamesASecretUnseen(t *testing.T) {
 	}
 }
 
+func TestAllowedEgressDropsOnlyWhatIsRefused(t *testing.T) {
+	const inside, outside = `{to: [{ipBlock: {cidr: 10.1.0.0/16}}]}`, `{to: [{ipBlock: {cidr: 10.2.0.0/16}}]}`
+	const named = `servers: [{name: api, url: "http://inside.test/mcp"}]`
+	for _, c := range []struct{ policy, settings, want string }{
+		{`secrets: []`, named, named},
+		{`mode: Report, egress: {}`, named, named},
+		{`egress: {hosts: [{name: "*.example.test"}]}`, ``, `egress: {policy: None, hosts: [{name: login.example.test, port: 443}]}`},
+		{`egress: {hosts: [{name: a.test}]}`, `egress: {hosts: [{name: a.test}, {name: b.test}]}`, `egress: {policy: None, hosts: [{name: a.test}]}`},
+		{`egress: {hosts: [{name: "*.example.test"}]}`, `egress: {policy: None}`, `egress: {policy: None}`},
+		{`egress: {policy: Internet, rules: [` + inside + `]}`, `egress: {rules: [` + outside + `, ` + inside + `]}`, `egress: {rules: [` + inside + `]}`},
+		{`egress: {policy: Internet}`, named, `servers: []`},
+		{`overrides: []`, named, `servers: []`},
+	} {
+		got := policyOf(c.policy).AllowedEgress(parse[v1alpha1.PluginSettings](`{`+c.settings+`}`), "https://login.example.test/token")
+		NewWithT(t).Expect(got).To(Equal(parse[v1alpha1.PluginSettings](`{`+c.want+`}`)), c.policy)
+	}
+}
+
+func TestSettingsThatAreLostBreakOnlyTheRulesThatReadThem(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(rules(policyOf(`sources: [], approval: Always`).CheckAgentPod(nil))).To(BeEmpty())
+	g.Expect(rules(policyOf(`images: [], secrets: ["*"]`).CheckAgentPod(nil))).To(Equal("images secrets"))
+}
+
 func TestSigners(t *testing.T) {
 	g, origin := NewWithT(t), gitOrigin("https://git.example.com/a", "")
 	policies := policyOf(`unsignedSources: [configmap/*], signers: [{name: git, ssh: a}, {name: registry, cosign: b},

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
@@ -16,14 +17,7 @@ func (p Policies) CheckSettings(settings v1alpha1.PluginSettings, servers []plug
 	hasStdio := slices.ContainsFunc(enabled, func(s pluginspec.Server) bool { return s.Type == pluginspec.Stdio })
 	hasRemote := slices.ContainsFunc(enabled, func(s pluginspec.Server) bool { return s.Type != pluginspec.Stdio })
 	return p.check(func(c *check) {
-		c.secrets((&v1alpha1.AgentPlugin{Spec: v1alpha1.AgentPluginSpec{PluginSettings: settings}}).References())
-		c.pod(settings.PodTemplate)
-		if claim := settings.Storage.ExistingClaimName; claim != "" {
-			c.require(RuleVolumes, c.Volumes, matchName, "the volume", "pvc/"+claim)
-		}
-		for _, server := range settings.Servers {
-			c.server(server)
-		}
+		c.grants(settings)
 		if hasStdio {
 			c.runtime(settings.Runtime)
 		}
@@ -35,6 +29,34 @@ func (p Policies) CheckSettings(settings v1alpha1.PluginSettings, servers []plug
 			c.violate(RuleApproval, "updates must wait for approval; set spec.updates.approval to %s", c.Approval)
 		}
 	})
+}
+
+// CheckAgentPod checks the settings that an agent's pod began with. If they are lost, each rule for them counts as broken.
+func (p Policies) CheckAgentPod(settings *v1alpha1.PluginSettings) Violations {
+	return p.check(func(c *check) {
+		if settings != nil {
+			c.grants(*settings)
+			return
+		}
+		set := map[string]bool{RuleImages: c.Images != nil, RuleOverrides: c.Overrides != nil, RuleSecrets: c.Secrets != nil, RuleVolumes: c.Volumes != nil}
+		for _, rule := range slices.Sorted(maps.Keys(set)) {
+			if set[rule] {
+				c.violate(rule, "the settings are no longer known")
+			}
+		}
+	})
+}
+
+// grants checks what the settings give to servers.
+func (c *check) grants(settings v1alpha1.PluginSettings) {
+	c.secrets((&v1alpha1.AgentPlugin{Spec: v1alpha1.AgentPluginSpec{PluginSettings: settings}}).References())
+	c.pod(settings.PodTemplate)
+	if claim := settings.Storage.ExistingClaimName; claim != "" {
+		c.require(RuleVolumes, c.Volumes, matchName, "the volume", "pvc/"+claim)
+	}
+	for _, server := range settings.Servers {
+		c.server(server)
+	}
 }
 
 func strictness(approval v1alpha1.Approval) int {

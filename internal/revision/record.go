@@ -147,9 +147,7 @@ type podSettings struct {
 	Scope     v1alpha1.Scope     `json:",omitempty"`
 }
 
-// Workload identifies the pod that the record's code needs under some settings, whatever Plugdock's version.
-// It is empty if there is no pod.
-func (r Record) Workload(settings v1alpha1.PluginSettings) string {
+func (r Record) podSettings(settings v1alpha1.PluginSettings) podSettings {
 	pod := podSettings{
 		Code: r.Code, Servers: map[string]v1alpha1.StdioSettings{}, Template: settings.PodTemplate,
 		Ephemeral: settings.Storage.Type == v1alpha1.StorageEphemeral, PVC: settings.Storage.ExistingClaimName,
@@ -164,6 +162,23 @@ func (r Record) Workload(settings v1alpha1.PluginSettings) string {
 		}
 	}
 	pod.Variables = settings.VariablesFor(variables)
+	return pod
+}
+
+// InAgentPod returns the part of some settings that an agent's pod takes in. The Workload decides all of it.
+func (r Record) InAgentPod(settings v1alpha1.PluginSettings) (taken v1alpha1.PluginSettings) {
+	pod := r.podSettings(settings)
+	taken.Variables, taken.PodTemplate.Volumes, taken.PodTemplate.ImagePullSecrets = pod.Variables, pod.Template.Volumes, pod.Template.ImagePullSecrets
+	for _, name := range slices.Sorted(maps.Keys(pod.Servers)) {
+		taken.Servers = append(taken.Servers, v1alpha1.ServerSettings{Name: name, StdioSettings: pod.Servers[name]})
+	}
+	return taken
+}
+
+// Workload identifies the pod that the record's code needs under some settings, whatever Plugdock's version.
+// It is empty if there is no pod.
+func (r Record) Workload(settings v1alpha1.PluginSettings) string {
+	pod := r.podSettings(settings)
 	if len(pod.Servers) == 0 {
 		return ""
 	}

@@ -52,7 +52,7 @@ func (p *pod) takeIn(revision, name string) *gatewaytest.Bridge {
 	server, listener := &http.Server{Handler: bridge}, must.Get(folders.Listen(p.t.Context(), key))
 	go func() { _ = server.Serve(listener) }()
 	p.t.Cleanup(func() { _ = server.Close() })
-	p.options.LocalDir, p.options.Catalogs[0].Local = volume, []localplugin.Plugin{{ID: "files", Revision: revision, Servers: []string{key}}}
+	p.options.LocalDir, p.options.Catalogs[0].Local = volume, []localplugin.Plugin{{ID: "files", Revision: revision, Workload: "w1", Servers: []string{key}}}
 	return bridge
 }
 
@@ -208,6 +208,25 @@ func TestALocalServerStopsWhenOnlyItsRevisionIsWithdrawn(t *testing.T) {
 	p.Apply()
 	p.Eventually(phase).WithTimeout(10 * time.Second).Should(Equal(podstate.Stop))
 	p.Expect(p.callLocal()).Error().To(HaveOccurred())
+}
+
+func TestALocalServerStopsWhenOnlyItsSettingsAreRefused(t *testing.T) {
+	p := newPod(t)
+	p.publishLocal("r1")
+	newer := p.neighbour()
+	p.takeIn("r1", "mine")
+	newer.takeIn("r1", "newer")
+	newer.options.Catalogs[0].Local[0].Workload = "w2"
+	p.run()
+	newer.run()
+	phase := podstate.Dir(filepath.Join(p.options.LocalDir, localplugin.SnapshotDir("files"))).Phase
+	p.Eventually(phase).Should(Equal(podstate.Run))
+
+	p.Input.Plugins[0].RefusedWorkloads = []string{"w1"}
+	p.Apply()
+	p.Eventually(phase).WithTimeout(10 * time.Second).Should(Equal(podstate.Stop))
+	p.Expect(p.callLocal()).Error().To(HaveOccurred())
+	p.Expect(newer.callLocal()).To(Equal("newer"))
 }
 
 func TestLocalCallsOutliveALostGateway(t *testing.T) {

@@ -30,8 +30,7 @@ const (
 // AgentPodTemplate is what the webhook adds to a pod that takes in a plugin of scope AgentPod. The manager publishes it,
 // and webhooks of other releases read it: only ever add fields.
 type AgentPodTemplate struct {
-	Plugin   localplugin.Plugin `json:"plugin"`
-	Workload string             `json:"workload"`
+	Plugin localplugin.Plugin `json:"plugin"`
 	// Setup runs once before the Servers, which are native sidecars. The webhook gives them a user and a workspace.
 	Setup            corev1.Container              `json:"setup"`
 	Servers          []corev1.Container            `json:"servers"`
@@ -41,7 +40,7 @@ type AgentPodTemplate struct {
 
 // Began is a pod's entry in AnnotationLocalRevisions.
 func (t AgentPodTemplate) Began() string {
-	return t.Plugin.ID + "=" + t.Plugin.Revision + "/" + t.Workload
+	return t.Plugin.ID + "=" + t.Plugin.Revision + "/" + t.Plugin.Workload
 }
 
 // LocalRevision is what a pod began with of one plugin.
@@ -74,10 +73,23 @@ func KeepLaunchInputs(secret, earlier *corev1.Secret, workload string) {
 
 // AgentPodRevision stores the JSON of a template under a name that its content decides.
 func AgentPodRevision(resource *v1alpha1.AgentPlugin, template []byte) *appsv1.ControllerRevision {
-	name := Name(resource.Name, "-pod-"+Hash(string(resource.UID)+string(template)))
+	return agentPodRevision(resource, Name(resource.Name, "-pod-"+Hash(string(resource.UID)+string(template))), template)
+}
+
+// AgentPodSettings stores the JSON of the settings that agents' pods of one workload have.
+func AgentPodSettings(resource *v1alpha1.AgentPlugin, workload string, settings []byte) *appsv1.ControllerRevision {
+	return agentPodRevision(resource, AgentPodSettingsName(resource, workload), settings)
+}
+
+// AgentPodSettingsName is the name of the AgentPodSettings.
+func AgentPodSettingsName(resource *v1alpha1.AgentPlugin, workload string) string {
+	return Name(resource.Name, "-settings-"+Hash(string(resource.UID)+workload))
+}
+
+func agentPodRevision(resource *v1alpha1.AgentPlugin, name string, data []byte) *appsv1.ControllerRevision {
 	return &appsv1.ControllerRevision{
 		ObjectMeta: objectMeta(v1alpha1.ComponentAgentPod, resource, name),
-		Data:       runtime.RawExtension{Raw: template},
+		Data:       runtime.RawExtension{Raw: data},
 		Revision:   resource.Generation,
 	}
 }
@@ -87,7 +99,7 @@ func AgentPodRevision(resource *v1alpha1.AgentPlugin, template []byte) *appsv1.C
 func (o *Options) AgentPodTemplate(pod PluginPod, revision string, digest snapshot.Digest, secret *corev1.Secret) AgentPodTemplate {
 	id, chosen := pod.Resource.Name, pod.Resource.Spec.PodTemplate
 	t := AgentPodTemplate{
-		Plugin: localplugin.Plugin{ID: id, Revision: revision}, Workload: pod.Workload,
+		Plugin:           localplugin.Plugin{ID: id, Revision: revision, Workload: pod.Workload},
 		Setup:            o.container("plugdock-setup", "/runner", "setup", "--tools="+pathTools, "--home="+pathHome),
 		ImagePullSecrets: slices.Concat(chosen.ImagePullSecrets, o.ImagePullSecrets),
 	}

@@ -2779,6 +2779,14 @@ spec:
                     maximum: 2147483647
                     minimum: -2147483648
                     type: integer
+                  refusedWorkloads:
+                    description: RefusedWorkloads names the earlier settings that
+                      pods still have and that a policy refuses. Those pods have lost
+                      the plugin.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   revisions:
                     description: Revisions names the earlier revisions that pods still
                       run. The history keeps them meanwhile.

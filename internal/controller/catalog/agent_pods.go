@@ -21,10 +21,15 @@ func earlierRevisions(plugin *v1alpha1.AgentPlugin) []string {
 	return cmp.Or(plugin.Status.AgentPods, &v1alpha1.AgentPodsStatus{}).Revisions
 }
 
+// refusedWorkloads names the settings in agents' pods that a policy refuses.
+func refusedWorkloads(plugin *v1alpha1.AgentPlugin) []string {
+	return cmp.Or(plugin.Status.AgentPods, &v1alpha1.AgentPodsStatus{}).RefusedWorkloads
+}
+
 // withAgentPods offers the stdio servers of a plugin of scope AgentPod only to the pods that run them, at each revision
 // that one may have. running has the serving revision's settings.
 func (r *Reconciler) withAgentPods(ctx context.Context, plugin config.Plugin, resource, running *v1alpha1.AgentPlugin, known config.Plugin) (config.Plugin, error) {
-	if plugin.AgentPod = nil; running.Spec.Runtime.Scope != v1alpha1.ScopeAgentPod {
+	if plugin.AgentPod, plugin.RefusedWorkloads = nil, refusedWorkloads(resource); running.Spec.Runtime.Scope != v1alpha1.ScopeAgentPod {
 		return plugin, nil
 	}
 	plugin.Servers = slices.DeleteFunc(plugin.Servers, isStdio)

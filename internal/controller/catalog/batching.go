@@ -59,6 +59,7 @@ var publicationChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) b
 	return gateways.PublishedRevision(before) != gateways.PublishedRevision(after) ||
 		!maps.Equal(before.Labels, after.Labels) || progressChanged(before, after) || podFaultChanged(before, after) ||
 		!slices.Equal(before.Status.Diagnostics, after.Status.Diagnostics) || !slices.Equal(earlierRevisions(before), earlierRevisions(after)) ||
+		!slices.Equal(refusedWorkloads(before), refusedWorkloads(after)) ||
 		!reflect.DeepEqual(before.Status.Serving(), after.Status.Serving()) || !reflect.DeepEqual(before.Status.Update, after.Status.Update)
 }}
 

@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
@@ -16,8 +19,12 @@ import (
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
-// maxEarlierRevisions bounds what agents' pods keep in the history and in the routes. The oldest go first.
-const maxEarlierRevisions = 10
+const (
+	// maxEarlierRevisions bounds what agents' pods keep in the history and in the routes. The oldest go first.
+	maxEarlierRevisions = 10
+	// admissionTime is how long a pod with the template before this one may still turn up.
+	admissionTime = time.Minute
+)
 
 // inAgentPods reports whether the revision has servers that run in agents' pods.
 func (l *loaded) inAgentPods() bool {
@@ -33,6 +40,9 @@ func (r *reconciliation) reconcileAgentPods(ctx context.Context) error {
 	}
 	status := r.countAgentPods(running)
 	if status.Revisions, err = r.stillAllowed(ctx, status.Revisions); err != nil {
+		return err
+	}
+	if status.RefusedWorkloads, err = r.refusedWorkloads(ctx, running); err != nil {
 		return err
 	}
 	r.status.AgentPods = status
@@ -54,7 +64,7 @@ func (r *reconciliation) reconcileAgentPods(ctx context.Context) error {
 			r.status.AgentPods = nil
 		}
 	}
-	return errors.Join(err, r.pruneTemplates(ctx, status.Template))
+	return errors.Join(err, r.prunePublished(ctx, status.Template, running))
 }
 
 func (r *reconciliation) countAgentPods(running map[workload.LocalRevision]int32) *v1alpha1.AgentPodsStatus {
@@ -94,20 +104,37 @@ func (r *reconciliation) publishTemplate(ctx context.Context, secret *corev1.Sec
 			return "", err
 		}
 	}
+	if err := r.storePodSettings(ctx); err != nil {
+		return "", err
+	}
 	stored := workload.AgentPodRevision(r.resource, template)
 	return stored.Name, r.CreateOwned(ctx, r.resource, stored)
 }
 
-// pruneTemplates deletes all but one. A webhook that finds its template gone reads the status again.
-func (r *reconciliation) pruneTemplates(ctx context.Context, keep string) error {
-	var templates appsv1.ControllerRevisionList
-	err := r.List(ctx, &templates, client.InNamespace(r.key.Namespace), client.MatchingLabels(workload.Labels(v1alpha1.ComponentAgentPod, r.key.Name)))
-	for i := range templates.Items {
-		if template := &templates.Items[i]; template.Name != keep && r.owns(template) {
-			err = errors.Join(err, client.IgnoreNotFound(r.Delete(ctx, template)))
+// prunePublished deletes all templates but one, and the settings that no pod has or gets. A webhook that finds its
+// template gone reads the status again.
+func (r *reconciliation) prunePublished(ctx context.Context, template string, running map[workload.LocalRevision]int32) error {
+	var list appsv1.ControllerRevisionList
+	err := r.List(ctx, &list, client.InNamespace(r.key.Namespace), client.MatchingLabels(workload.Labels(v1alpha1.ComponentAgentPod, r.key.Name)))
+	keep := map[string]bool{template: true, workload.AgentPodSettingsName(r.resource, r.serving.workload()): template != ""}
+	for began := range running {
+		keep[workload.AgentPodSettingsName(r.resource, began.Workload)] = true
+	}
+	published := metav1.Now()
+	if at := slices.IndexFunc(list.Items, func(stored appsv1.ControllerRevision) bool { return stored.Name == template }); at >= 0 {
+		published = list.Items[at].CreationTimestamp
+	}
+	for i := range list.Items {
+		stored := &list.Items[i]
+		if !keep[stored.Name] && r.owns(stored) && (template == "" || r.isTemplate(stored) || r.elapsed(published, admissionTime)) {
+			err = errors.Join(err, client.IgnoreNotFound(r.Delete(ctx, stored)))
 		}
 	}
 	return err
+}
+
+func (r *reconciliation) isTemplate(stored *appsv1.ControllerRevision) bool {
+	return workload.AgentPodRevision(r.resource, stored.Data.Raw).Name == stored.Name
 }
 
 // agentPodsSummary is the part of Ready's message that counts the pods that are behind.

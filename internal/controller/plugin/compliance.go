@@ -154,20 +154,6 @@ func (r *reconciliation) violationsOfRunning(ctx context.Context, entry *v1alpha
 	return policy.Join(violations, r.compliance.policies.CheckSignature(found.Revision)), err
 }
 
-// stillAllowed returns those of some earlier revisions that agents' pods may go on using.
-func (r *reconciliation) stillAllowed(ctx context.Context, names []string) (kept []string, err error) {
-	for _, name := range names {
-		violations, err := r.violationsOfRunning(ctx, r.status.Revision(name))
-		if err != nil {
-			return nil, err
-		}
-		if violations.Enforced() == nil {
-			kept = append(kept, name)
-		}
-	}
-	return kept, nil
-}
-
 // violationsOfNext checks a revision that is to serve, or to get new settings.
 func (r *reconciliation) violationsOfNext(next *loaded) policy.Violations {
 	found := inspected{Revision: signed(next.entry), servers: next.servers()}

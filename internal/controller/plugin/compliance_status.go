@@ -3,7 +3,6 @@ package plugin
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
@@ -12,30 +11,6 @@ import (
 	"github.com/plugdock/plugdock/internal/policy"
 	"github.com/plugdock/plugdock/internal/revision"
 )
-
-// violationsInAgentPods returns what the earlier revisions in agents' pods break, beside what is known already.
-func (r *reconciliation) violationsInAgentPods(ctx context.Context, known policy.Violations) (found policy.Violations, err error) {
-	if r.status.AgentPods == nil || r.status.Serving() == nil {
-		return nil, nil
-	}
-	running, err := r.AgentPods.Running(ctx, r.key)
-	if err != nil {
-		return nil, err
-	}
-	for _, name := range r.countAgentPods(running).Revisions {
-		violations, err := r.violationsOfRunning(ctx, r.status.Revision(name))
-		if err != nil {
-			return nil, err
-		}
-		for _, violation := range violations {
-			if !slices.Contains(known, violation) {
-				violation.Message = fmt.Sprintf("replace the agent pods that still run revision %s, for which %s", name, violation.Message)
-				found = append(found, violation)
-			}
-		}
-	}
-	return found, nil
-}
 
 // reportCompliance says what the spec, the wanted revision and the running one break, now that the update has had its say.
 func (r *reconciliation) reportCompliance(ctx context.Context) error {

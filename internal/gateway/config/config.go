@@ -71,6 +71,8 @@ type Plugin struct {
 	// AgentPod is set under the scope of that name, and Servers then has no stdio server. It holds the plugin as agents'
 	// pods run it: at this revision, and at each earlier one that a pod still has. Its stdio routes have no URL.
 	AgentPod []Plugin `json:"agentPod,omitempty"`
+	// RefusedWorkloads are those with which a pod gets none of AgentPod, since its settings break a policy.
+	RefusedWorkloads []string `json:"refusedWorkloads,omitempty"`
 	// Candidate is set while a revision that is to replace this one has its trial. Agents get nothing of it.
 	Candidate *Candidate `json:"candidate,omitempty"`
 
