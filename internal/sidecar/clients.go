@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/plugdock/plugdock/internal/catalog"
@@ -43,14 +45,14 @@ type remoteServer struct {
 type entry struct {
 	name, url string
 	ready     bool
-	// merged marks /mcp.
-	merged bool
+	// beside, for /mcp, names the catalogs whose servers have entries of their own.
+	beside []string
 }
 
 // urlFor returns the entry's URL for a client that puts a prefix before the names of its tools.
 func (e entry) urlFor(prefix string) string {
-	if e.merged {
-		return catalog.ClientURL(e.url, prefix) + "&" + querySearchOnly + "=true"
+	if len(e.beside) > 0 {
+		return catalog.ClientURL(e.url, prefix) + "&" + url.Values{queryHasCatalog: e.beside}.Encode()
 	}
 	return catalog.ClientURL(e.url, prefix)
 }
@@ -68,7 +70,13 @@ func (s *sidecar) nameServers(l *layout) (entries []entry) {
 		}
 	}
 	if l.searchesAny() {
-		entries = append(entries, entry{url: s.endpoint + catalog.PathMCP, ready: true, merged: true})
+		all := entry{url: s.endpoint + catalog.PathMCP, ready: true}
+		for _, g := range s.gateways {
+			if l.feeds[g] != nil && !l.searches(g) && !slices.Contains(all.beside, g.key()) {
+				all.beside = append(all.beside, g.key())
+			}
+		}
+		entries = append(entries, all)
 		servers = append(servers, catalog.ServerRef{Plugin: "search", Server: catalog.MergedServer})
 	}
 	var names []string

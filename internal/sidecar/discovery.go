@@ -16,16 +16,16 @@ import (
 	"github.com/plugdock/plugdock/internal/mcp/protocol"
 )
 
-// querySearchOnly has /mcp list only the catalogs under discovery Search, for a client that has the others' servers already.
-const querySearchOnly = "search-only"
+// queryHasCatalog names a catalog whose servers a client has entries for, so that /mcp need not list their tools again.
+const queryHasCatalog = "has-catalog"
 
-type searchOnlyKey struct{}
+type hasCatalogKey struct{}
 
 // withClientOptions puts what a client asks for in its URL into the request's context.
 func withClientOptions(next http.Handler) http.Handler {
 	return shortname.WithLimit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == catalog.PathMCP && r.URL.RawQuery != "" && r.URL.Query().Has(querySearchOnly) {
-			r = r.WithContext(context.WithValue(r.Context(), searchOnlyKey{}, true))
+		if r.URL.Path == catalog.PathMCP && r.URL.RawQuery != "" {
+			r = r.WithContext(context.WithValue(r.Context(), hasCatalogKey{}, r.URL.Query()[queryHasCatalog]))
 		}
 		next.ServeHTTP(w, r)
 	}))
@@ -44,10 +44,11 @@ func (l *layout) searchesAny() bool {
 	return false
 }
 
-// isListed reports whether the client of a request is to get what a gateway lists. Once no catalog is searched, a client
-// that started under Search gets them all: it has no other entry for their servers.
+// isListed reports whether the client of a request is to get what a gateway lists. A client that started while a
+// catalog was searched has no other entry for its servers, and so keeps it when it returns to List.
 func (l *layout) isListed(ctx context.Context, g *gateway) bool {
-	return ctx.Value(searchOnlyKey{}) == nil || l.searches(g) || !l.searchesAny()
+	has, _ := ctx.Value(hasCatalogKey{}).([]string)
+	return l.searches(g) || !slices.Contains(has, g.key())
 }
 
 // search ranks the hits of all catalogs together, without those whose name an earlier catalog has.

@@ -100,8 +100,22 @@ func TestClientsFollowEachCatalogsDiscovery(t *testing.T) {
 	p.Eventually(p.list).WithArguments("clients").ShouldNot(ContainElement("listed-skills"))
 	p.Expect(p.list("clients/codex/skills")).To(ConsistOf("deploy", "triage"))
 	p.Expect(p.clientServers()).To(Equal(map[string]string{"db": "ops", "api": "tickets"}))
-	p.Expect(running).To(ContainSubstring("search-only"))
-	p.Expect(p.toolsAt(running)).To(ContainElement("tickets__api__whoami"), "a client that is running keeps its tools")
+	p.Expect(p.toolsAt(running)).To(ConsistOf("tickets__api__whoami"), "a client that is running keeps its tools, and gets none twice")
+}
+
+func TestARunningClientListsACatalogThatReturnsToListBesideASearchedOne(t *testing.T) {
+	t.Parallel()
+	p := newPod(t)
+	company := p.addCatalog()
+	p.Input.Tools.Search, company.Input.Tools.Search = true, true
+	company.Install("tickets", nil, readyServer(t, "api"))
+	p.Install("ops", nil, readyServer(t, "db"))
+	p.run()
+	running := p.urlsIn("clients/claude/mcp.json")[0]
+	company.Input.Tools.Search = false
+	company.Apply()
+	p.Eventually(p.urlsIn).WithArguments("clients/claude/mcp.json").Should(HaveLen(2))
+	p.Expect(p.toolsAt(running)).To(And(HaveLen(5), ContainElement("tickets__api__whoami")))
 }
 
 func TestASearchCoversAllCatalogs(t *testing.T) {
