@@ -25,6 +25,7 @@ func searched(t *testing.T) *gatewaytest.Catalog {
 	c, content := gatewaytest.New(t), skills("deploy", "rollback")
 	c.Input.Tools.Search = true
 	content["skills/deploy/notes/check list.md"], content["skills/deploy/logo.png"] = "Check twice.", "\xff\xfe"
+	content["references/style.md"], content["skills/shared/terms.md"], content["hooks/run.sh"] = "Be brief.", "Ticket.", "true"
 	c.Install("tickets", content, gatewaytest.NewBridge(t, newServer("create_ticket", "close_ticket", "delete_ticket")).Route("s"))
 	c.Install("charts", skills("draw"), gatewaytest.NewApp(t, "charts"))
 	awaitServers(t, c)
@@ -87,7 +88,7 @@ func TestAnAgentFindsAndCallsTools(t *testing.T) {
 		`"call_tool","arguments":{"name":"call_tool","arguments":{"name":"charts__s__link"}}`: "an object",
 		`"call_tool","arguments":{"name":"charts__s__refresh"}`:                               "own pages",
 		`"read_skill","arguments":{"name":"nope"}`:                                            "no skill named",
-		`"read_skill","arguments":{"name":"deploy","file":"../../plugin.json"}`:               "no resource",
+		`"read_skill","arguments":{"name":"deploy","file":"../../hooks/run.sh"}`:              "no resource",
 	} {
 		g.Expect(a.Request(ctx, protocol.MethodCallTool, `"name":`+arguments)).To(And(ContainSubstring(`"isError":true`), ContainSubstring(want)))
 	}
@@ -123,9 +124,19 @@ func TestAnAgentFindsAndReadsSkills(t *testing.T) {
 	g.Expect(a.Request(ctx, protocol.MethodCallTool, `"name":"read_skill","arguments":{"name":"deploy","file":"logo.png"}`)).To(ContainSubstring(`"blob":"//4="`))
 	g.Expect(records(c)).To(ContainElement(haveFields("method", protocol.MethodReadResource, "plugin", "tickets", "name", "deploy/SKILL.md")))
 
+	for file, want := range map[string]string{
+		"../../references/style.md": "Be brief.", "${CLAUDE_PLUGIN_ROOT}/references/style.md": "Be brief.", "../shared/terms.md": "Ticket.",
+		"${PLUGIN_ROOT}/skills/rollback/SKILL.md": gatewaytest.Skill("rollback"),
+	} {
+		g.Expect(a.Call(ctx, discovery.ReadSkill, `{"name":"deploy","file":"`+file+`"}`)).To(Equal(want), file)
+	}
+	g.Expect(records(c)).To(ContainElement(haveFields("plugin", "tickets", "name", "/references/style.md")))
+	g.Expect(a.Call(ctx, discovery.ReadSkill, `{"name":"draw","file":"../../../tickets/references/style.md"}`)).To(ContainSubstring("no resource"))
+
 	withOwn := agentAt(t, c, catalog.PathMCP+"?own-skill=deploy", "a")
 	g.Expect(namesFound(t, withOwn, discovery.SearchSkills, "deploy draw")).To(ConsistOf("draw"))
 	g.Expect(withOwn.Call(ctx, discovery.ReadSkill, `{"name":"deploy"}`)).To(ContainSubstring("no skill named"))
+	g.Expect(withOwn.Call(ctx, discovery.ReadSkill, `{"name":"rollback","file":"../deploy/SKILL.md"}`)).To(ContainSubstring("no resource"))
 }
 
 func TestSearchRespectsTheRules(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"github.com/plugdock/plugdock/internal/gateway/rawjson"
 	"github.com/plugdock/plugdock/internal/mcp/jsonrpc"
 	"github.com/plugdock/plugdock/internal/mcp/protocol"
+	"github.com/plugdock/plugdock/internal/pluginspec"
 )
 
 // The extension io.modelcontextprotocol/skills. A skill is at skill://<plugin>/<name>.
@@ -93,13 +94,42 @@ func (x *Index) locate(uri string) (Skill, string, bool) {
 	return x.Served[i], x.Served[i].Dir + strings.TrimPrefix(rest, name), true
 }
 
-// URI returns that of a file, given its path from the folder of a skill, and whether there is such a skill.
+// locateFile is locate that also takes skill://<plugin>//<path>: a file that lies in no skill's folder, and that the
+// plugin's skills may refer to.
+func (x *Index) locateFile(uri string) (Skill, string, bool) {
+	plugin, rest := SplitURI(uri)
+	name, fromRoot := strings.CutPrefix(rest, "/")
+	if !fromRoot {
+		return x.locate(uri)
+	}
+	i := slices.IndexFunc(x.Served, func(s Skill) bool { return s.Plugin == plugin })
+	if i < 0 {
+		return Skill{}, "", false
+	}
+	// A skill that is left out stays out.
+	below, inSkills := strings.CutPrefix(name, "skills/")
+	folder, _, _ := strings.Cut(below, "/")
+	_, isSkill := x.Served[i].files.Find(path.Join("skills", folder, catalog.SkillFile))
+	return x.Served[i], name, !inSkills || !isSkill
+}
+
+// URI returns that of a file as a skill names it, from its own folder or after a placeholder of the plugin's root, and
+// whether there is such a skill.
 func (x *Index) URI(skill, file string) (string, bool) {
 	i, found := x.search(skill)
 	if !found {
 		return "", false
 	}
-	return Scheme + x.Served[i].Plugin + "/" + catalog.EscapePath(path.Join(skill, file)), true
+	plugin, name := x.Served[i].Plugin, path.Join(x.Served[i].Dir, file)
+	if root, rest, _ := strings.Cut(file, "/"); root == "${"+pluginspec.RootVariable+"}" || slices.Contains(pluginspec.RootPlaceholders, root) {
+		name = path.Clean(rest)
+	}
+	for _, s := range x.Served {
+		if s.Plugin == plugin && strings.HasPrefix(name, s.Dir+"/") {
+			return s.uri(name), true
+		}
+	}
+	return Scheme + plugin + "//" + catalog.EscapePath(name), true
 }
 
 func (x *Index) search(name string) (int, bool) {
@@ -150,7 +180,7 @@ func (x *Index) ReadDirectory(uri string) (json.RawMessage, error) {
 
 // ReadFile answers resources/read for a URI under Scheme.
 func (x *Index) ReadFile(uri string) (json.RawMessage, error) {
-	skill, name, found := x.locate(uri)
+	skill, name, found := x.locateFile(uri)
 	if !found {
 		return nil, UnknownResource(uri)
 	}
