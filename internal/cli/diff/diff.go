@@ -89,7 +89,7 @@ func yamlItem[T any](value T) item {
 func newReport(from, to side, notes []string) Report {
 	r := Report{From: from.name, To: to.name, Skills: []Change{}, Servers: []Change{}, Tools: []Change{}, Files: []Change{}, Notes: append([]string{}, notes...)}
 	// What instructs agents comes first, so that large files cannot crowd it out.
-	r.compareTools(from, to)
+	r.compareTools(from.withKeptTools(to), to.withKeptTools(from))
 	switch {
 	case from.folder != nil && to.folder != nil:
 		r.Skills = r.compare(from.folder.skills, to.folder.skills)
@@ -113,6 +113,22 @@ func recordedServers(record *revision.Record) map[string]item {
 		}{server, record.Remotes[server.Name]})
 	}
 	return servers
+}
+
+// withKeptTools gives a revision that has not run the tools of each server that it takes over unchanged from the other.
+func (s side) withKeptTools(other side) side {
+	if s.record != nil || s.folder == nil || other.record == nil || other.folder == nil {
+		return s
+	}
+	s.record = &revision.Record{Servers: s.folder.declared, Tools: map[string][]health.Tool{}}
+	for _, server := range s.folder.declared {
+		same := s.folder.servers[server.Name].hash == other.folder.servers[server.Name].hash &&
+			(server.Type != pluginspec.Stdio || s.folder.code == other.folder.code)
+		if tools, listed := other.record.Tools[server.Name]; listed && same {
+			s.record.Tools[server.Name] = tools
+		}
+	}
+	return s
 }
 
 // compareTools leaves out a server whose tools are not known on both sides, since all of them would seem to change.

@@ -104,6 +104,24 @@ func TestToolsAreComparedOnlyWhereBothSidesKnowThem(t *testing.T) {
 	g.Expect(r.Notes).To(ConsistOf(ContainSubstring(`"web" are not known yet in revision r2`), ContainSubstring("by their records")))
 }
 
+func TestARevisionThatHasNotRunKeepsTheToolsOfUnchangedServers(t *testing.T) {
+	const db, web = `"db": {"type": "stdio", "command": "./db"}`, `"web": {"type": "streamable-http", "url": "https://web.example/mcp"}`
+	version := func(skill, code string, servers ...string) *folder {
+		return pulled(t, map[string]string{
+			"skills/a/SKILL.md": "---\nname: a\ndescription: A\n---\n" + skill, "db*": code,
+			"mcp.json": `{"$schema": "https://agent-plugins.org/schemas/1.0.0/mcp.schema.json", "mcpServers": {` + strings.Join(servers, ",") + `}}`,
+		})
+	}
+	g, serving := NewWithT(t), side{name: "r1", folder: version("Old", "1", db, web), record: &revision.Record{
+		Servers: []pluginspec.Server{{Name: "db"}, {Name: "web"}}, Tools: map[string][]health.Tool{"db": {{Name: "read", Hash: "1"}}, "web": {{Name: "get", Hash: "2"}}},
+	}}
+	held := func(f *folder) Report { return newReport(serving, side{name: "r2", folder: f}, nil) }
+
+	g.Expect(held(version("New", "1", db, web))).To(And(HaveField("Skills", HaveLen(1)), HaveField("Tools", BeEmpty()), HaveField("Notes", BeEmpty())))
+	g.Expect(held(version("Old", "2", db, web)).Notes).To(ConsistOf(ContainSubstring(`"db" are not known yet in revision r2`)))
+	g.Expect(held(version("Old", "1", db)).Tools).To(ConsistOf(HaveField("Name", "web/get")))
+}
+
 func TestALongDiffStillNamesEveryFile(t *testing.T) {
 	files := map[string]item{}
 	for i := range 8 {

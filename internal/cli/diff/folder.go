@@ -13,11 +13,17 @@ import (
 	"unicode/utf8"
 
 	"github.com/plugdock/plugdock/internal/pluginspec"
+	"github.com/plugdock/plugdock/internal/revision"
 	"github.com/plugdock/plugdock/internal/snapshot"
 )
 
 // folder is what a snapshot holds, by name.
-type folder struct{ files, skills, servers map[string]item }
+type folder struct {
+	files, skills, servers map[string]item
+	declared               []pluginspec.Server
+	// code stays the same while no stdio server needs a restart.
+	code string
+}
 
 func readFolder(dir string, options pluginspec.Options) (*folder, error) {
 	files, err := readFiles(os.DirFS(dir))
@@ -28,6 +34,11 @@ func readFolder(dir string, options pluginspec.Options) (*folder, error) {
 	if plugin == nil {
 		return f, nil
 	}
+	parts, err := revision.ReadFiles(dir)
+	if err != nil {
+		return nil, err
+	}
+	f.declared, f.code = plugin.Servers, parts.Code
 	for _, server := range plugin.Servers {
 		f.servers[server.Name] = yamlItem(server)
 	}
