@@ -23,7 +23,7 @@ import (
 )
 
 // apiServer starts an API server with Plugdock's kinds and no manager, and returns a client and a kubeconfig file.
-func apiServer(t *testing.T) (client.Client, string) {
+func apiServer(t testing.TB) (client.Client, string) {
 	t.Helper()
 	g := NewWithT(t)
 	binaries, err := tools.Dir("kube-apiserver")

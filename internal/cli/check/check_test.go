@@ -52,7 +52,7 @@ func TestVersions(t *testing.T) {
 
 func newCluster(objects ...client.Object) *kube.Cluster {
 	objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "agents"}})
-	return &kube.Cluster{Client: fake.NewClientBuilder().WithObjects(objects...).Build(), Namespace: "agents"}
+	return &kube.Cluster{WithWatch: fake.NewClientBuilder().WithObjects(objects...).Build(), Namespace: "agents"}
 }
 
 // installed is a release with one manager, which is ready.

@@ -31,7 +31,7 @@ func TestTokenFollowsARecreatedCatalog(t *testing.T) {
 		secret.Namespace, secret.Name = "platform", workload.RoutesName("default")
 		return secret
 	}
-	cluster := &kube.Cluster{Client: fake.NewClientBuilder().WithObjects(routes("first")).Build(), Namespace: "platform"}
+	cluster := &kube.Cluster{WithWatch: fake.NewClientBuilder().WithObjects(routes("first")).Build(), Namespace: "platform"}
 	synctest.Test(t, func(t *testing.T) {
 		g, ctx := NewWithT(t), t.Context()
 		catalog, err := ThroughCluster(ctx, cluster, "default")

@@ -32,16 +32,17 @@ type Overview struct {
 	Notes []string
 }
 
-// Collector makes one Overview after another, and keeps its port-forwards open in between.
+// Collector makes one Overview after another, and keeps its watch and its port-forwards open in between.
 type Collector struct {
 	Cluster  *kube.Cluster
+	plugins  pluginWatch
 	catalogs map[client.ObjectKey]*catalogReader
 }
 
 // Collect reads the resources, and what each catalog serves. It does without what the user may not read, except plugins.
 func (s *Collector) Collect(ctx context.Context) (Overview, error) {
 	overview := Overview{Context: s.Cluster.Context, Namespace: s.Cluster.Namespace}
-	resources, err := s.Cluster.Plugins(ctx)
+	resources, err := s.plugins.read(ctx, s.Cluster)
 	if err != nil {
 		return Overview{}, kube.Explain(err)
 	}
@@ -54,8 +55,8 @@ func (s *Collector) Collect(ctx context.Context) (Overview, error) {
 			return Overview{}, kube.Explain(err)
 		}
 	}
-	for i := range resources {
-		overview.Plugins = append(overview.Plugins, Describe(&resources[i], catalogs))
+	for _, resource := range resources {
+		overview.Plugins = append(overview.Plugins, Describe(resource, catalogs))
 	}
 	for i := range sets.Items {
 		overview.Sets = append(overview.Sets, DescribeSet(&sets.Items[i]))

@@ -22,7 +22,7 @@ const FieldOwner = "plugdock-cli"
 
 // Cluster is a client for Plugdock's kinds and the core ones, and the namespace to work in.
 type Cluster struct {
-	client.Client
+	client.WithWatch
 	// Namespace is empty for all of them.
 	Namespace string
 	Context   string
@@ -59,10 +59,13 @@ func (c *Cluster) Plugin(ctx context.Context, name string) (*v1alpha1.AgentPlugi
 func (c *Cluster) Plugins(ctx context.Context) ([]v1alpha1.AgentPlugin, error) {
 	var list v1alpha1.AgentPluginList
 	err := c.List(ctx, &list, client.InNamespace(c.Namespace))
-	slices.SortFunc(list.Items, func(a, b v1alpha1.AgentPlugin) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(list.Items, func(a, b v1alpha1.AgentPlugin) int { return ComparePlugins(&a, &b) })
 	return list.Items, err
+}
+
+// ComparePlugins orders by namespace and name.
+func ComparePlugins(a, b *v1alpha1.AgentPlugin) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
 // Pods lists the pods of a plugin or a gateway, the newest first.

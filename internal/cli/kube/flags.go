@@ -83,7 +83,7 @@ func (f *Flags) Connect() (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.New(config, client.Options{Scheme: scheme})
+	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
 	raw, _ := kubeconfig.RawConfig()
-	return &Cluster{Client: c, Namespace: namespace, Context: cmp.Or(f.overrides.CurrentContext, raw.CurrentContext), config: config, core: core}, err
+	return &Cluster{WithWatch: c, Namespace: namespace, Context: cmp.Or(f.overrides.CurrentContext, raw.CurrentContext), config: config, core: core}, err
 }
