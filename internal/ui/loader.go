@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,11 +34,15 @@ type loader struct {
 	index       fetches[*offer.Index]
 	definitions fetches[map[string]json.RawMessage]
 	records     fetches[map[string][]health.Tool]
+	unlisted    fetches[view.Loaded[map[string][]offer.Tool]]
 	fileLists   fetches[files.Index]
 	files       fetches[string]
 	diffs       fetches[diff.Report]
 	logs        fetches[[]string]
 	calls       fetches[view.Loaded[[]trail.Record]]
+
+	// lastUnlisted is by plugin and record, which never changes. Only the fetch of unlisted uses it.
+	lastUnlisted map[string][]offer.Tool
 }
 
 func newLoader(source Source) *loader {
@@ -47,6 +52,7 @@ func newLoader(source Source) *loader {
 	}
 	l.index.interval, l.logs.interval, l.calls.interval = 250*time.Millisecond, 500*time.Millisecond, 500*time.Millisecond
 	l.definitions.interval, l.records.interval, l.diffs.interval = 2*time.Second, 2*time.Second, time.Minute
+	l.unlisted.interval = 2 * time.Second
 	// These have their content's digest in the key. Each reading of a file leaves an audit record.
 	l.fileLists.interval, l.files.interval = time.Hour, time.Hour
 	return l
@@ -69,6 +75,37 @@ func (l *loader) RecordedTools(ctx context.Context, p *offer.Plugin) view.Loaded
 	return l.records.get(ctx, p.Key+" "+p.Serving, func(ctx context.Context) (map[string][]health.Tool, error) {
 		return l.cluster.RecordedTools(ctx, p.Resource)
 	})
+}
+
+// UnlistedTools reads each record once, and gives a namespace up at its first error.
+func (l *loader) UnlistedTools(ctx context.Context, plugins []*offer.Plugin) view.Loaded[map[string][]offer.Tool] {
+	loaded := l.unlisted.get(ctx, "", func(ctx context.Context) (some view.Loaded[map[string][]offer.Tool], _ error) {
+		kept, failed := map[string][]offer.Tool{}, map[string]bool{}
+		some.Value = map[string][]offer.Tool{}
+		for _, p := range plugins {
+			key := fmt.Sprintln(p.Key, cmp.Or(p.Resource.Status.Serving(), &v1alpha1.Revision{}).Record, len(p.ToolOffers))
+			tools, known := l.lastUnlisted[key]
+			if !known && failed[p.Namespace] {
+				continue
+			}
+			if !known {
+				recorded, err := l.cluster.RecordedTools(ctx, p.Resource)
+				if err != nil {
+					some.Err, failed[p.Namespace] = cmp.Or(some.Err, err), true
+					continue
+				}
+				tools = p.RecordedTools(recorded)
+				for i, tool := range tools {
+					tools[i] = offer.Tool{Tool: tool.Tool}
+				}
+			}
+			kept[key], some.Value[p.Key] = tools, tools
+		}
+		l.lastUnlisted = kept
+		return some, nil
+	})
+	loaded.Value.At = loaded.At
+	return loaded.Value
 }
 
 func (l *loader) Files(ctx context.Context, p *offer.Plugin) view.Loaded[files.Index] {

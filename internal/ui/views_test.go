@@ -119,6 +119,14 @@ func TestToolsThatNoGatewayListsComeFromTheRevision(t *testing.T) {
 	g.Expect(tools.texts("#items .line")).To(Equal([]string{"files__s__look", "files__s__erase Not offered"}))
 	g.Expect(tools.follow("look").texts("tbody tr")).To(ContainElements("path string", HavePrefix("token")))
 	g.Expect(tools.follow("erase").text(".empty")).To(ContainSubstring("not known"))
+	g.Expect(open(New(f), "?q=look").follow("files__s__look").text("#item")).To(Equal("files__s__look"))
+
+	asAdministrator, err := f.Overview(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	asAdministrator.Catalogs[0].Served[0].Servers = []inventory.GatewayServer{{Name: "s", Ready: true, Tools: []inventory.Tool{{Name: "files__s__look", OwnName: "look"}}}}
+	server := New(fixed{f, asAdministrator})
+	g.Expect(open(server, "?q=look").follow("files__s__look").texts("tbody tr")).To(ContainElement("path string"))
+	g.Expect(open(server, "?q=erase").texts(".hits code")).To(ConsistOf("files__s__erase"))
 }
 
 func TestSearchMatchesWordsAndMarksThem(t *testing.T) {
@@ -285,5 +293,26 @@ func TestOutsideAClusterItsViewsAreAbsent(t *testing.T) {
 	for _, page := range crawl(server) {
 		g.Expect(page.status).To(Equal(http.StatusOK))
 		g.Expect(page.text("body")).NotTo(MatchRegexp("kubectl|plugdock |Catalogs|Not offered"))
+	}
+}
+
+func TestOutsideAClusterNothingSpeaksOfCatalogsOrIsSaidTwice(t *testing.T) {
+	g, f := NewWithT(t), newFixture(t, v1alpha1.AgentCatalogSpec{})
+	f.install("notes", skills("review"))
+	f.install("second", skills("review"))
+	fail(f.add("rejected"), reasons.PluginRejected, "It has no name")
+	overview, err := f.Overview(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	overview.Catalogs[0].Resource, overview.Notes = nil, []string{"One is left out.", "Two is left out."}
+	for i := range overview.Plugins {
+		overview.Plugins[i].Resource = nil
+	}
+	server := New(struct{ Source }{fixed{f, overview}})
+
+	list := open(server, "")
+	g.Expect(list.text("#notes")).To(Equal("One is left out. 1 more note Two is left out."))
+	g.Expect(list.texts(".why")).To(ContainElement(HaveSuffix(`plugin "notes", which had it first; rename one of the two.`)))
+	for _, page := range crawl(server) {
+		g.Expect(page.text("main")).NotTo(MatchRegexp("(?i)catalog"))
 	}
 }

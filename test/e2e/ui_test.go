@@ -129,7 +129,6 @@ var _ = Describe("The CLI's web UI", Ordered, ContinueOnFailure, func() {
 		Eventually(ns.Kubectl).WithArguments("get", "agentplugins", "--as=viewer").Should(ContainSubstring("code-review"))
 		_, address = serveUI(ns, "--as", "viewer")
 		page.do("goto", address)
-		page.do("click", "#notes summary")
 		page.texts("#notes p").Should(ConsistOf(ContainSubstring(`cannot get resource "secrets"`)))
 		page.rowText("knowledge").Should(ConsistOf(ContainSubstring("up to 9 tools")))
 		open("knowledge", "tools")

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
+	"github.com/plugdock/plugdock/internal/catalog"
 	"github.com/plugdock/plugdock/internal/cli/grants"
 	"github.com/plugdock/plugdock/internal/cli/inventory"
 	"github.com/plugdock/plugdock/internal/cli/nextstep"
@@ -63,12 +65,28 @@ func (c *Catalog) selects(p *inventory.Plugin) bool {
 // whyNotPlugin is empty if some agent gets the plugin from this catalog.
 func (c *Catalog) whyNotPlugin(p *inventory.Plugin) string {
 	switch {
+	case c.served[p.ID] == nil && c.Resource == nil:
+		return "No version of the plugin has loaded yet."
 	case c.served[p.ID] == nil && (!c.Partial || p.Serving == ""):
 		return fmt.Sprintf("Catalog %q does not serve the plugin yet.", c.Name)
 	case !c.anyone.Plugin(p.ID):
 		return fmt.Sprintf("No rule in spec.access of catalog %q grants the plugin.", c.Name)
 	}
 	return ""
+}
+
+// whyShadowed words a diagnostic anew for a catalog that is in no cluster, whose user has no other to choose.
+func (c *Catalog) whyShadowed(d v1alpha1.Diagnostic) string {
+	if c.Resource != nil {
+		return "Shadowed: " + d.Message + "."
+	}
+	holder := "another plugin"
+	for _, plugin := range c.Served {
+		if slices.ContainsFunc(plugin.Skills, func(skill catalog.SkillEntry) bool { return skill.Name == d.Name }) {
+			holder = fmt.Sprintf("plugin %q", plugin.ID)
+		}
+	}
+	return "Shadowed: the name belongs to " + holder + ", which had it first; rename one of the two."
 }
 
 // whyNotTool is empty if some agent gets the tool, provided that it gets the plugin.

@@ -209,7 +209,7 @@ func (p *Plugin) offerIn(c *Catalog) {
 	for _, d := range slices.Concat(p.Diagnostics, cmp.Or(c.served[p.ID], &inventory.GatewayPlugin{}).Diagnostics) {
 		// A status has the diagnostics of all catalogs, and only the message tells them apart.
 		if d.Code == string(pluginspec.CodeSkillShadowed) && strings.Contains(d.Message, fmt.Sprintf("catalog %q", c.Name)) {
-			shadowed[d.Name] = "Shadowed: " + d.Message + "."
+			shadowed[d.Name] = c.whyShadowed(d)
 		}
 	}
 	for i := range p.SkillOffers {

@@ -41,8 +41,10 @@ type Loader interface {
 	Definitions(ctx context.Context, plugin *offer.Plugin) Loaded[map[string]json.RawMessage]
 	Files(ctx context.Context, plugin *offer.Plugin) Loaded[files.Index]
 	File(ctx context.Context, plugin *offer.Plugin, file files.File) Loaded[string]
-	// RecordedTools and Diff are for a cluster.
+	// RecordedTools, UnlistedTools and Diff are for a cluster.
 	RecordedTools(ctx context.Context, plugin *offer.Plugin) Loaded[map[string][]health.Tool]
+	// UnlistedTools returns the names and descriptions of the tools that only the plugins' records have, by plugin key.
+	UnlistedTools(ctx context.Context, plugins []*offer.Plugin) Loaded[map[string][]offer.Tool]
 	Diff(ctx context.Context, plugin *offer.Plugin, from, to *v1alpha1.Revision) Loaded[diff.Report]
 	Log(ctx context.Context, plugin *offer.Plugin, server, instance string) Loaded[[]string]
 	Calls(ctx context.Context, catalogs []*offer.Catalog) Loaded[[]trail.Record]
@@ -71,6 +73,8 @@ type page struct {
 	searches string
 	// readAt is the time of the oldest data shown that can change.
 	readAt time.Time
+	// unlisted has the tools that a search of the list covers although no gateway names them.
+	unlisted map[string][]offer.Tool
 }
 
 // Render returns the document for an address, and whether what that names exists.
@@ -148,9 +152,10 @@ func (p *page) notes() Node {
 	if len(notes) == 0 {
 		return nil
 	}
-	return Details(ID("notes"), Class("notice warn"),
-		Summary(Text("Not everything could be read. "), query{}.excerpt(notes[0])),
-		Map(notes, func(note string) Node { return P(query{}.text(note)) }))
+	return Div(ID("notes"), Class("notice warn"),
+		P(If(p.InCluster, Text("Not everything could be read. ")), query{}.text(notes[0])),
+		If(len(notes) > 1, Details(Summary(Text(display.Count(len(notes)-1, "more note"))),
+			Map(notes[1:], func(note string) Node { return P(query{}.text(note)) }))))
 }
 
 func (p *page) allNamespaces() bool { return p.InCluster && p.index.Overview.Namespace == "" }

@@ -34,6 +34,7 @@ func (p *page) plugins() Node {
 	if p.at.catalog != "" && catalog == nil {
 		return Group{back(address{}, "Plugins"), p.notFound("catalog", p.at.catalog)}
 	}
+	gap := p.readUnlisted()
 	found := filtered(p.index.Plugins, func(plugin *offer.Plugin) bool {
 		return (catalog == nil || slices.Contains(plugin.Catalogs, catalog)) && (p.wordsBeyond(plugin).empty() || len(p.hits(plugin)) > 0)
 	})
@@ -68,8 +69,19 @@ func (p *page) plugins() Node {
 	}
 	return Group{
 		Div(ID("top"), Class("top"), p.heading("Plugins"), chips("Filters", filters)),
-		Ul(ID("plugins"), Class("rows"), others, Map(shown, p.pluginRow)), nothing, pager,
+		Ul(ID("plugins"), Class("rows"), others, Map(shown, p.pluginRow)), nothing, pager, gap,
 	}
+}
+
+// readUnlisted completes the tools for a search, and returns a notice while it cannot.
+func (p *page) readUnlisted() Node {
+	lacking := filtered(p.index.Plugins, func(plugin *offer.Plugin) bool { return len(plugin.ToolOffers) < plugin.ToolCount.Total })
+	if !p.InCluster || p.empty() || len(lacking) == 0 {
+		return nil
+	}
+	loaded := p.Loader.UnlistedTools(p.ctx, lacking)
+	p.unlisted = loaded.Value
+	return await(loaded, "the tools that no gateway lists", func(map[string][]offer.Tool) Node { return nil })
 }
 
 // otherProblems are those of catalogs and Sets, which no plugin's row would show.
@@ -235,8 +247,10 @@ func (p *page) hits(plugin *offer.Plugin) []hit {
 	for _, skill := range plugin.SkillOffers {
 		add(hit{"skill", skill.Name, skill.Description, viewSkills, skill.Name})
 	}
-	for _, tool := range plugin.ToolOffers {
-		add(hit{"tool", tool.Name, tool.Description, viewTools, tool.Name})
+	for _, tools := range [][]offer.Tool{plugin.ToolOffers, p.unlisted[plugin.Key]} {
+		for _, tool := range tools {
+			add(hit{"tool", tool.Name, tool.Description, viewTools, tool.Name})
+		}
 	}
 	for _, server := range plugin.Servers {
 		add(hit{kind: "server", name: server.Name, text: joined(server.Type, server.Reason)})

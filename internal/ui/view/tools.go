@@ -103,10 +103,20 @@ func (p *page) tool(plugin *offer.Plugin, tool offer.Tool) Node {
 		}
 	}
 	var definition, call Node
-	if tool.Definition == nil && plugin.Origin != nil {
-		definition = await(p.Loader.Definitions(p.ctx, plugin), "the tool's definition", func(all map[string]json.RawMessage) Node { return show(all[tool.Name]) })
-	} else {
+	switch {
+	case tool.Definition != nil || plugin.Origin == nil:
 		definition = show(tool.Definition)
+	case inAgentPods(plugin, tool.Server): // A gateway has only its name and description.
+		definition = await(p.Loader.RecordedTools(p.ctx, plugin), "the tool's definition", func(recorded map[string][]health.Tool) Node {
+			for _, entry := range recorded[tool.Server] {
+				if entry.Name == tool.OwnName {
+					return show(json.RawMessage(entry.Definition))
+				}
+			}
+			return show(nil)
+		})
+	default:
+		definition = await(p.Loader.Definitions(p.ctx, plugin), "the tool's definition", func(all map[string]json.RawMessage) Node { return show(all[tool.Name]) })
 	}
 	if len(tool.OfferedBy) > 0 && !inAgentPods(plugin, tool.Server) {
 		call = p.action("Call it", plugin.Namespace, "plugdock call", slices.Concat([]string{tool.Name}, required, catalogFlag(tool.OfferedBy[0]))...)
