@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -64,7 +65,12 @@ Every program on this machine can use the port in your name.`,
 		}
 		defer listener.Close()
 
-		options.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		// Changes are news only once the folder is complete.
+		var started atomic.Bool
+		options.Log = slog.New(plainLog{
+			note:  func(text string) { notef(cmd, "%s", text) },
+			shows: func(record slog.Record) bool { return record.Level >= slog.LevelWarn || started.Load() },
+		})
 		for _, target := range targets {
 			next, err := reach(cmd, target, *login, options.Log)
 			if err != nil {
@@ -74,11 +80,14 @@ Every program on this machine can use the port in your name.`,
 				options.Catalogs = append(options.Catalogs, next)
 			}
 		}
+		stop := showProgress(cmd, "the catalogs' skills and tools")
+		defer stop()
 		options.OnStart = func() {
+			stop()
+			started.Store(true)
 			notef(cmd, "Connected. Start your agent now, and press Ctrl-C here when you are done.")
 			_, _ = fmt.Fprint(cmd.OutOrStdout(), agentPaths(listener.Addr(), options.Dir))
 		}
-		notef(cmd, "Waiting for the catalogs' skills and tools")
 		return sidecar.Run(cmd.Context(), listener, options)
 	}
 	return cmd

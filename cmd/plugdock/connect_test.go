@@ -54,6 +54,10 @@ func TestConnectAsAPerson(t *testing.T) {
 		Should(Equal("rows"), "the calls outlast the first token")
 	g.Expect(c.Log()).To(ContainSubstring(`"caller":"user"`))
 
+	c.Remove("ops")
+	g.Eventually(stderr.Contents).Should(ContainSubstring("\nRemoved a plugin: ops\n"))
+	g.Expect(stderr.Contents()).NotTo(ContainSubstring("level="))
+
 	second := gbytes.NewBuffer()
 	g.Expect(run(ctx, line, second, second)).To(Equal(exitFailure))
 	g.Expect(second).To(gbytes.Say("another plugdock is using"))

@@ -7,15 +7,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/plugdock/plugdock/internal/cli/dev"
 	"github.com/plugdock/plugdock/internal/cli/display"
 	"github.com/plugdock/plugdock/internal/cli/install"
+	"github.com/plugdock/plugdock/internal/cli/nextstep"
 	"github.com/plugdock/plugdock/internal/health"
 	"github.com/plugdock/plugdock/internal/pluginspec"
+	"github.com/plugdock/plugdock/internal/sidecar"
 	"github.com/plugdock/plugdock/internal/workload"
 )
 
@@ -42,8 +43,11 @@ The plugins' servers run unsandboxed, with your rights and your environment. Run
 	logs := flags.Bool("logs", false, "print what the servers write to their standard error")
 	_ = cmd.MarkFlagDirname("dir")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		out := &devOutput{out: cmd.ErrOrStderr(), logs: *logs}
-		options := dev.Options{Observer: out, Log: slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+		out := devOutput{out: cmd.ErrOrStderr(), logs: *logs}
+		// The observer has said what each plugin lacks, in an author's terms.
+		options := dev.Options{Observer: out, Log: slog.New(plainLog{note: out.Note, shows: func(record slog.Record) bool {
+			return record.Level >= slog.LevelWarn && record.Message != sidecar.LogIncompletePlugin
+		}})}
 		if *strict {
 			options.Policy = pluginspec.Strict
 		}
@@ -82,7 +86,13 @@ The plugins' servers run unsandboxed, with your rights and your environment. Run
 
 		out.Note("Servers run unsandboxed, with your rights. Every program on this machine can call them. Press Ctrl-C to stop.")
 		_, _ = fmt.Fprintf(cmd.OutOrStdout(), "%sPage:    %s\n", agentPaths(listener.Addr(), session.AgentDir()), page)
-		return session.Run(cmd.Context(), listener, func() { out.Note("Start your agent now.") })
+		stop := showProgress(cmd, "the servers, which may download packages at their first start")
+		defer stop()
+		return session.Run(cmd.Context(), listener, func() {
+			stop()
+			out.Note("Start your agent now, with its file from the clients' folder. For Claude Code:")
+			out.Note("  " + claudeCommand(session.AgentDir()))
+		})
 	}
 	return cmd
 }
@@ -90,7 +100,12 @@ The plugins' servers run unsandboxed, with your rights and your environment. Run
 func devBridgeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: devBridgeName, Hidden: true, Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return dev.ServeBridge(cmd.Context()) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return dev.ServeBridge(cmd.Context(), slog.New(plainLog{
+				note:  func(text string) { notef(cmd, "plugdock: %s", text) },
+				shows: func(record slog.Record) bool { return record.Level >= slog.LevelWarn },
+			}))
+		},
 	}
 }
 
@@ -137,35 +152,34 @@ func agentPaths(address net.Addr, dir string) string {
 	return fmt.Sprintf("Tools:   http://%s/mcp\nSkills:  %s\nClients: %s\n", address, filepath.Join(dir, "skills"), filepath.Join(dir, "clients"))
 }
 
+// claudeCommand starts Claude Code with the skills and tools of an agent's folder.
+func claudeCommand(dir string) string {
+	own := func(name string) string { return nextstep.Quote(filepath.Join(dir, "clients", "claude", name)) }
+	return fmt.Sprintf("claude --mcp-config %s --settings %s --add-dir %s %s", own("mcp.json"), own("settings.json"), own(""), nextstep.Quote(dir))
+}
+
 // devOutput writes what happens to the terminal, one event at a time.
 type devOutput struct {
-	mu   sync.Mutex
 	out  io.Writer
 	logs bool
 }
 
-func (o *devOutput) Write(text []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.out.Write(text)
-}
-
-func (o *devOutput) print(write func(display.Page)) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+func (o devOutput) print(write func(display.Page)) {
+	noting.Lock()
+	defer noting.Unlock()
 	page := display.NewPage(o.out)
 	write(page)
 	_ = page.Flush()
 }
 
-func (o *devOutput) linef(format string, args ...any) {
+func (o devOutput) linef(format string, args ...any) {
 	o.print(func(page display.Page) { page.Linef(format, args...) })
 }
 
-func (o *devOutput) Note(text string)          { o.linef("%s", text) }
-func (o *devOutput) Removed(plugin dev.Plugin) { o.linef("%s: removed", plugin.ID) }
+func (o devOutput) Note(text string)          { o.linef("%s", text) }
+func (o devOutput) Removed(plugin dev.Plugin) { o.linef("%s: removed", plugin.ID) }
 
-func (o *devOutput) Loaded(plugin dev.Plugin) {
+func (o devOutput) Loaded(plugin dev.Plugin) {
 	o.print(func(page display.Page) {
 		kept := ""
 		if plugin.Served != nil {
@@ -187,7 +201,7 @@ func (o *devOutput) Loaded(plugin dev.Plugin) {
 	})
 }
 
-func (o *devOutput) Server(server health.Server) {
+func (o devOutput) Server(server health.Server) {
 	if server.Ready {
 		o.linef("%s: server %s is ready, with %s", server.Plugin, server.Name, display.Count(server.ToolCount, "tool"))
 	} else {
@@ -195,7 +209,7 @@ func (o *devOutput) Server(server health.Server) {
 	}
 }
 
-func (o *devOutput) Log(plugin, server, line string) {
+func (o devOutput) Log(plugin, server, line string) {
 	if o.logs {
 		o.linef("%s/%s | %s", plugin, server, line)
 	}

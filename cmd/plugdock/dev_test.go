@@ -105,6 +105,11 @@ func TestDevFollowsItsFolders(t *testing.T) {
 	r := startDev(t, home)
 	g.Expect(r.output).To(gbytes.Say("unsandboxed(?s).*holds no plugin yet"))
 
+	g.Eventually(r.output).Should(gbytes.Say(`claude --mcp-config .*\n`))
+	for _, file := range regexp.MustCompile(`/\S+/clients/claude/\w+\.json`).FindAll(r.output.Contents(), -1) {
+		g.Expect(string(file)).To(BeARegularFile())
+	}
+
 	writeFiles(t, map[string]string{
 		".new/.claude-plugin/plugin.json": `{"name": "notes"}`, ".new/.mcp.json": claudeServers("one"), ".new/skills/recall/SKILL.md": gatewaytest.Skill("recall"),
 	})
@@ -176,7 +181,7 @@ func TestDevServesAMarketplaceWithVariables(t *testing.T) {
 			"broken": {"command": "sh", "args": ["${CLAUDE_PLUGIN_ROOT}/gone.sh"]},
 			"api": {"type": "http", "url": %q, "headers": {"Authorization": "Bearer ${TOKEN}"}}}`, api.URL),
 	})
-	r := startDev(t, home, "--set=ROLE=reader", "--set=TOKEN=s3cret-value")
+	r := startDev(t, home, "--logs", "--set=ROLE=reader", "--set=TOKEN=s3cret-value")
 	launch := must.Get(r.launch())
 	g.Expect(launch.Args).To(ConsistOf("reader"))
 	g.Expect(launch.Env).NotTo(ContainElement(ContainSubstring("s3cret-value")), "a server gets only the values that it uses")
@@ -184,6 +189,8 @@ func TestDevServesAMarketplaceWithVariables(t *testing.T) {
 		ContainSubstring("server api is ready"), ContainSubstring("start again with --set KEY=VALUE"), ContainSubstring("far of .claude-plugin/marketplace.json is left out"),
 		ContainSubstring(`"no-such-program" was not found; install it`), ContainSubstring(filepath.Join(must.Get(filepath.EvalSymlinks(must.Get(os.Getwd()))), "a", "gone.sh")),
 	))
+
+	g.Expect(r.output.Contents()).NotTo(MatchRegexp(`(?i)level=|starting without|spec\.servers`), "faults are said in plain words")
 
 	must.Do(syscall.Kill(launch.PPID, syscall.SIGTERM))
 	g.Eventually(r.output.Contents, time.Minute).Should(ContainSubstring("server db: Unreachable: Its bridge has stopped"))

@@ -60,6 +60,8 @@ type Options struct {
 	// Grace is how long the calls in flight may take when the bridge stops.
 	Grace  time.Duration
 	Timing Timing
+	// Log, if set, gets the bridge's own records, which otherwise go among the server's lines.
+	Log *slog.Logger `json:"-"`
 }
 
 // Timing holds the bridge's time limits. A zero field has its default.
@@ -135,7 +137,7 @@ func New(options Options, stderr io.Writer) (*Bridge, error) {
 		calls: newCallTracker(cmp.Or(options.Timing.Drain, health.DrainTimeout)),
 	}
 	b.fingerprints = redact.Fingerprint(slices.AppendSeq(slices.Clone(env.secretValues), maps.Values(env.values)))
-	b.log = slog.New(slog.NewTextHandler(stderr, nil))
+	b.log = cmp.Or(options.Log, slog.New(slog.NewTextHandler(stderr, nil)))
 	b.client = client.New(client.Options{
 		Log: b.log, Redact: b.env.redactor.forLog, InputTimeout: cmp.Or(options.Timing.Input, 2*time.Minute),
 		SingleAgent: options.SingleAgent, Unattributed: b.reportUnattributed,

@@ -168,6 +168,9 @@ func (s *sidecar) eachFault(result *syncResult, visit func(plugin, fault string,
 	}
 }
 
+// LogIncompletePlugin is the message of the record that names a part of a plugin which the agent starts without.
+const LogIncompletePlugin = "starting without all of a plugin"
+
 // logUnavailable leaves a record of what the agent starts without.
 func (s *sidecar) logUnavailable(g *gateway) {
 	result, err := g.state()
@@ -176,7 +179,7 @@ func (s *sidecar) logUnavailable(g *gateway) {
 		return
 	}
 	s.eachFault(result, func(id, fault string, _ bool) {
-		s.Log.Warn("starting without all of a plugin", "catalog", g.String(), "plugin", id, "error", "it "+fault)
+		s.Log.Warn(LogIncompletePlugin, "catalog", g.String(), "plugin", id, "error", "it "+fault)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -130,9 +131,9 @@ func (s *Session) runBridge(ctx context.Context, options bridge.Options, listene
 	return errors.Join(json.NewEncoder(stdin).Encode(options), cmd.Wait())
 }
 
-// ServeBridge is the process that Options.Bridge starts.
-func ServeBridge(ctx context.Context) error {
-	var options bridge.Options
+// ServeBridge is the process that Options.Bridge starts. What it writes to standard error joins the server's log.
+func ServeBridge(ctx context.Context, log *slog.Logger) error {
+	options := bridge.Options{Log: log}
 	if err := json.NewDecoder(os.Stdin).Decode(&options); err != nil {
 		return err
 	}

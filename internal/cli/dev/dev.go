@@ -165,6 +165,11 @@ type telling struct {
 // figures matches the times, process ids and addresses that differ between two tries that fail in the same way.
 var figures = regexp.MustCompile(`\w*\d\w*`)
 
+// withLocalAdvice replaces what a bridge advises in a cluster.
+func withLocalAdvice(text string) string {
+	return strings.Replace(text, bridge.ImageHint, "install it, and have it on your PATH", 1)
+}
+
 // observe passes on what is new in the gateway's report.
 func (s *Session) observe(report health.Report) {
 	s.mu.Lock()
@@ -172,7 +177,7 @@ func (s *Session) observe(report health.Report) {
 	s.mu.Unlock()
 	servers, told := map[serverKey]health.Server{}, map[serverKey]telling{}
 	for _, server := range report.Servers {
-		server.Message = strings.Replace(server.Message, bridge.ImageHint, "install it, and have it on your PATH", 1)
+		server.Message = withLocalAdvice(server.Message)
 		if plugin := plugins[server.Plugin]; plugin.bridges != nil && plugin.bridges.urls[server.Name] != "" {
 			server.Message = strings.ReplaceAll(server.Message, plugin.bridges.root, plugin.Dir)
 			// The gateway loses a bridge at each restart. One that ends by itself is in bridges.lost.

@@ -28,7 +28,10 @@ func (f folder) path() string { return filepath.Join(string(f.root), f.target.Pa
 // findFolders returns the plugins in some folders, and a sentence for each thing that is left out. The first wins an id.
 func findFolders(dirs []string) (found []folder, notes []string) {
 	taken := map[string]folder{}
-	for _, dir := range dirs {
+	for i, dir := range dirs {
+		if slices.Contains(dirs[:i], dir) {
+			continue
+		}
 		folders, left := foldersIn(dir)
 		notes = append(notes, left...)
 		for _, f := range folders {

@@ -33,6 +33,7 @@ func (l *logs) writer(key serverKey) io.Writer {
 }
 
 func (l *logs) add(key serverKey, line string) {
+	line = withLocalAdvice(line)
 	l.mu.Lock()
 	kept := l.lines[key]
 	l.lines[key] = append(kept[max(0, len(kept)+1-maxLines):], line)

@@ -227,10 +227,13 @@ func (s *Session) publish(plugins map[string]Plugin) {
 	next.KeepNames(s.config, nil)
 	// No approval in a client is at stake here, so a name is free again as soon as its server has left.
 	next.RetiredNames = nil
+	shadowed := map[string][]string{}
+	for _, plugin := range s.config.Plugins {
+		shadowed[plugin.ID] = plugin.Shadowed
+	}
 	for _, plugin := range next.Plugins {
-		known := slices.IndexFunc(s.config.Plugins, func(p config.Plugin) bool { return p.ID == plugin.ID })
 		for _, skill := range plugin.Shadowed {
-			if known < 0 || !slices.Contains(s.config.Plugins[known].Shadowed, skill) {
+			if !slices.Contains(shadowed[plugin.ID], skill) {
 				s.options.Observer.Note(fmt.Sprintf("%s: skill %s is left out, since another plugin has that name. Rename one of the two.", plugin.ID, skill))
 			}
 		}
