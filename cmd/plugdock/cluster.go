@@ -66,7 +66,8 @@ func withPlugin(run func(cmd *cobra.Command, args []string, cluster *kube.Cluste
 	return withCluster(func(cmd *cobra.Command, args []string, cluster *kube.Cluster) (err error) {
 		var plugin *v1alpha1.AgentPlugin
 		if len(args) > 0 {
-			if plugin, err = cluster.Plugin(cmd.Context(), args[0]); err != nil {
+			plugin, err = withProgress(cmd, theAPIServer, func() (*v1alpha1.AgentPlugin, error) { return cluster.Plugin(cmd.Context(), args[0]) })
+			if err != nil {
 				return err
 			}
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -41,11 +40,14 @@ func completion(names func(context.Context, *kube.Cluster) []string) cobra.Compl
 	}
 }
 
-func listNames(ctx context.Context, cluster *kube.Cluster, list client.ObjectList, prefix string) (names []string) {
-	_ = cluster.List(ctx, list, client.InNamespace(cluster.Namespace))
-	items, _ := meta.ExtractList(list)
-	for _, item := range items {
-		names = append(names, prefix+item.(client.Object).GetName())
+// listNames fetches only metadata: no plugin's status, and no Secret's data.
+func listNames(ctx context.Context, cluster *kube.Cluster, like client.ObjectList, prefix string) (names []string) {
+	var list metav1.PartialObjectMetadataList
+	kind, _ := cluster.GroupVersionKindFor(like) // The client knows each kind that is completed.
+	list.SetGroupVersionKind(kind)
+	_ = cluster.List(ctx, &list, client.InNamespace(cluster.Namespace))
+	for _, item := range list.Items {
+		names = append(names, prefix+item.Name)
 	}
 	return names
 }
@@ -73,10 +75,7 @@ var (
 	completePluginOrSet = firstArgument(completion(func(ctx context.Context, cluster *kube.Cluster) []string {
 		return append(listNames(ctx, cluster, &v1alpha1.AgentPluginList{}, ""), listNames(ctx, cluster, &v1alpha1.AgentPluginSetList{}, "set/")...)
 	}))
-	// completeSecrets fetches no Secret's data.
-	completeSecrets = completion(func(ctx context.Context, cluster *kube.Cluster) []string {
-		return listNames(ctx, cluster, &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}, "")
-	})
+	completeSecrets = completeNames(&corev1.SecretList{})
 )
 
 // completeOfPlugin offers names from the plugin that the first argument names.

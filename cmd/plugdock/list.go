@@ -25,7 +25,7 @@ func listCommand() *cobra.Command {
 	output := addOutputFlag(cmd)
 	addAllNamespacesFlag(cmd)
 	cmd.RunE = withCluster(func(cmd *cobra.Command, _ []string, cluster *kube.Cluster) error {
-		resources, err := cluster.Plugins(cmd.Context())
+		resources, err := withProgress(cmd, theAPIServer, func() ([]v1alpha1.AgentPlugin, error) { return cluster.Plugins(cmd.Context()) })
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,9 @@ const (
 	// progressDelay keeps a quick command quiet.
 	progressDelay    = 2 * time.Second
 	progressInterval = 15 * time.Second
+
+	// theAPIServer is what a command's first request waits for.
+	theAPIServer = "the API server"
 )
 
 // showProgress keeps saying on standard error what the command waits for, until stop is called. stop may be called again.

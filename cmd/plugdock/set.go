@@ -35,8 +35,10 @@ func withPluginOrSet(
 			return usageErrorf("write NAME, plugin/NAME or set/NAME")
 		}
 		ctx, set := cmd.Context(), &v1alpha1.AgentPluginSet{}
+		stop := showProgress(cmd, theAPIServer)
 		if slices.Contains(setKinds, kind) {
-			if err := cluster.Get(ctx, cluster.Key(name), set); apierrors.IsNotFound(err) {
+			err := cluster.Get(ctx, cluster.Key(name), set)
+			if stop(); apierrors.IsNotFound(err) {
 				return fmt.Errorf("namespace %s has no Set %q; list them with: kubectl get agentpluginsets --all-namespaces", cluster.Namespace, name)
 			} else if err != nil {
 				return err
@@ -46,7 +48,7 @@ func withPluginOrSet(
 		plugin, err := cluster.Plugin(ctx, name)
 		// A user may have no right to read Sets.
 		isSet := kind == "" && cluster.Get(ctx, cluster.Key(name), set) == nil
-		switch {
+		switch stop(); {
 		case isSet && errors.As(err, new(kube.NoPluginError)):
 			return runSet(cmd, cluster, set)
 		case err != nil:

@@ -29,7 +29,9 @@ It listens on loopback only, and shows what your own kubeconfig may read.`,
 	addAllNamespacesFlag(cmd)
 	cmd.RunE = withCluster(func(cmd *cobra.Command, _ []string, cluster *kube.Cluster) error {
 		// A wrong context is reported here, not in the browser.
-		if err := cluster.List(cmd.Context(), &v1alpha1.AgentPluginList{}, client.InNamespace(cluster.Namespace), client.Limit(1)); err != nil {
+		stop := showProgress(cmd, theAPIServer)
+		err := cluster.List(cmd.Context(), &v1alpha1.AgentPluginList{}, client.InNamespace(cluster.Namespace), client.Limit(1))
+		if stop(); err != nil {
 			return err
 		}
 		listener, err := listenOnLoopback(*port)
