@@ -17,7 +17,7 @@ func (s *sidecar) watch(ctx context.Context, g *gateway) {
 	// The limit is low, so that a gateway that comes back is noticed at once.
 	retry := pause.NewBackoff(50*time.Millisecond, time.Second)
 	for etag, answered, refused := "", time.Now(), false; ; {
-		asked, wasRefused := time.Now(), refused
+		asked, wasRefused, longPoll := time.Now(), refused, etag != "" || refused
 		feed, newETag, err := g.pollFeed(ctx, etag, wasRefused)
 		if etag = newETag; ctx.Err() != nil {
 			return
@@ -32,7 +32,11 @@ func (s *sidecar) watch(ctx context.Context, g *gateway) {
 			continue
 		}
 		err = g.explain(err)
-		refused = errors.Is(err, errRefused)
+		if refused = errors.Is(err, errRefused); longPoll && !refused {
+			// A long poll also fails when one replica goes, or a proxy times it out. The next request does not wait, and decides.
+			retry.Wait(ctx)
+			continue
+		}
 		if last := g.feed.Load(); refused && last != nil && len(last.Plugins) > 0 {
 			s.setFeed(g, &catalog.Feed{Name: last.Name})
 		}
