@@ -92,7 +92,8 @@ func ExplainNetwork(err error) *Error {
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
 		return Errorf(reasons.CertificateRejected,
-			"the server's certificate is signed by an unknown authority; put that authority in the Secret's key ca.crt")
+			"the server's certificate is signed by an unknown authority; put that authority in the key ca.crt of the Secret "+
+				"that git.secretRef or oci.certSecretRef names, or in the chart's outbound.ca")
 	}
 	if failed, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return Errorf(reasons.CertificateRejected, "%v", failed.Err)

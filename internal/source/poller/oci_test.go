@@ -62,7 +62,7 @@ func TestAnImageByTagAndByDigest(t *testing.T) {
 	h.expectFailure(changed(func(o *source.OCI) { o.Credentials = nil }), reasons.AuthenticationFailed, "wants credentials")
 	h.expectFailure(changed(func(o *source.OCI) { o.Credentials = data(".dockerconfigjson", registry.DockerConfig("wrong")) }), reasons.AuthenticationFailed, "refused")
 	h.expectFailure(changed(func(o *source.OCI) { o.Credentials = data("password", "x") }), reasons.InvalidCredentials, "docker-registry")
-	h.expectFailure(changed(func(o *source.OCI) { o.Certificates = nil }), reasons.CertificateRejected, "ca.crt")
+	h.expectFailure(changed(func(o *source.OCI) { o.Certificates = nil }), reasons.CertificateRejected, "oci.certSecretRef")
 	h.expectFailure(changed(func(o *source.OCI) { o.Image = registry.Host + "/notes:2" }), reasons.SourceNotFound, "no such image")
 	h.expectFailure(changed(func(o *source.OCI) { o.Image = registry.Host + "/Notes" }), reasons.InvalidSource, "lower case")
 
