@@ -53,6 +53,8 @@ var _ = Describe("An update and the plugin's volumes", Ordered, ContinueOnFailur
 			commit := app.repository.Push(App{Version: "4", Crash: CrashWithoutData}.Files())
 			ns.WaitBlocked("app", commit, reasons.TrialFailed)
 			app.apply("", shared, "updates: {strategy: SkipTrial}")
+			Eventually(ns.Plugin).WithArguments("app").WithPolling(pollFast).Should(
+				HaveField("Status.Conditions", ContainElement(HaveField("Message", ContainSubstring(`preparing it; server "app"`)))))
 			ns.WaitServing("app", commit)
 		})
 		Expect(calls.Answers()).To(Equal([]string{"2", "4"}))

@@ -66,7 +66,7 @@ func (r *reconciliation) advanceSwap(ctx context.Context, pods updatePods) error
 		outgoing, r.handedOver = health.Standby, !pods.outgoing.mayRun()
 	}
 	if r.progress = waiting; outgoing == health.Standby && !r.handedOver {
-		r.progress = "it has passed its trial, and waits for the running calls to end"
+		r.progress = "it is ready to take over, and waits for the running calls to end"
 	}
 	return errors.Join(r.setMode(ctx, pods.incoming, health.Active), r.setMode(ctx, pods.outgoing, outgoing))
 }

@@ -41,8 +41,16 @@ func (r *reconciliation) startTrial(ctx context.Context, next *loaded, update v1
 	revision.Mark(entry, v1alpha1.RevisionCandidate, entry.Reason, entry.Message)
 	update.Revision, update.Workload = entry.Name, next.workload()
 	r.status.Update = &update
-	r.enterPhase(v1alpha1.UpdateTrial, "starting its trial")
+	r.enterPhase(v1alpha1.UpdateTrial, "preparing it")
 	return nil
+}
+
+// trialProgress must not tell a user who has ruled out a trial that the server is having one.
+func (r *reconciliation) trialProgress(waiting string) string {
+	if r.resource.Spec.Updates.Strategy == v1alpha1.StrategySkipTrial {
+		return "preparing it; " + waiting
+	}
+	return "in its trial; " + waiting
 }
 
 func (r *reconciliation) enterPhase(phase v1alpha1.UpdatePhase, progress string) {
@@ -133,7 +141,7 @@ func (r *reconciliation) advanceTrial(ctx context.Context, pods updatePods) (err
 		}
 	}
 	if waiting != "" {
-		if r.progress = "in its trial; " + waiting; r.elapsed(update.Since, phaseTimeout) {
+		if r.progress = r.trialProgress(waiting); r.elapsed(update.Since, phaseTimeout) {
 			r.failTrial(fmt.Sprintf("it took over %s; %s", phaseTimeout, waiting))
 		}
 		return nil
@@ -151,7 +159,7 @@ func (r *reconciliation) advanceTrial(ctx context.Context, pods updatePods) (err
 		r.reject(v1alpha1.RevisionHeld, hold)
 		return nil
 	}
-	r.enterPhase(v1alpha1.UpdateSwap, "it has passed its trial")
+	r.enterPhase(v1alpha1.UpdateSwap, "it is ready to take over")
 	return nil
 }
 
