@@ -1,11 +1,15 @@
 package controller_test
 
 import (
+	"os"
+	"strings"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/plugdock/plugdock/api/v1alpha1"
 	"github.com/plugdock/plugdock/api/v1alpha1/reasons"
@@ -93,5 +97,25 @@ var _ = Describe("An AgentPlugin that is restored without its status", func() {
 		Expect(k8s.Create(ctx, login)).To(Succeed())
 		plugin := ns.install("notes", content).await()
 		await[corev1.Secret](ns, login.Name, HaveField("OwnerReferences", ConsistOf(HaveField("UID", plugin.UID))))
+	})
+})
+
+var _ = Describe("An AgentPlugin that is restored with its status", func() {
+	It("shows no instance as Running that has no pod, although its revision cannot be fetched", func() {
+		ns := newNamespace()
+		plugin := ns.install("notes", pluginFiles("notes").withServers(stdioServer), func(p *v1alpha1.AgentPlugin) { p.Spec.Runtime.Scope = v1alpha1.ScopePerAgent })
+		plugin.await(serving(plugin.head()))
+		Expect(os.Rename(plugin.Dir+"/.git", plugin.Dir+"/away")).To(Succeed())
+		before := plugin.reconcile()
+
+		// The new cluster has neither the snapshot nor the record.
+		restored := before.DeepCopy()
+		entry := restored.Status.Serving()
+		entry.Digest, entry.Record = "sha256:"+strings.Repeat("0", 64), "absent"
+		restored.Status.Digest = entry.Digest
+		restored.Status.Instances = []v1alpha1.InstanceStatus{{Name: workload.NewAgent("notes", "ada").Instance, Caller: "ada", State: v1alpha1.InstanceRunning}}
+		Expect(k8s.Status().Patch(ctx, restored, client.MergeFrom(before))).To(Succeed())
+		plugin.await(haveCondition(v1alpha1.ConditionReady, metav1.ConditionFalse, reasons.SnapshotLost))
+		plugin.await(HaveField("Status.Instances", ConsistOf(HaveField("State", v1alpha1.InstanceIdle))))
 	})
 })

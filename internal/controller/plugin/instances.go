@@ -104,6 +104,17 @@ func (r *reconciliation) reconcileInstances(ctx context.Context, running *runnin
 	return nil
 }
 
+// reportStoppedInstances keeps status from showing an instance as Running without its pod, even if the reconcile ends
+// before reconcileInstances, as when a restored status names a revision that cannot be fetched.
+func (r *reconciliation) reportStoppedInstances() {
+	for i, entry := range r.status.Instances {
+		runsIt := func(pod *corev1.Pod) bool { return workload.AgentOf(pod).Instance == entry.Name }
+		if entry.State == v1alpha1.InstanceRunning && kube.Newest(r.instancePods, runsIt) == nil {
+			r.status.Instances[i].State = v1alpha1.InstanceIdle
+		}
+	}
+}
+
 func (r *reconciliation) publishInstances(routes []config.Instance) {
 	var published *config.Instances
 	switch limit := r.serving.maxInstances(); {

@@ -254,8 +254,12 @@ func (r *reconciliation) read(ctx context.Context) (err error) {
 			r.instancePods = append(r.instancePods, pod)
 		}
 	}
-	if err != nil || r.status.Workload == "" && len(r.pods) == 0 {
+	if err != nil {
 		return err
+	}
+	r.reportStoppedInstances()
+	if r.status.Workload == "" && len(r.pods) == 0 {
+		return nil
 	}
 	r.callers = r.Tracker.Wanted(r.key)
 	return r.readBridgeToken(ctx)
