@@ -3,8 +3,10 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/ginkgo/v2"
@@ -110,6 +112,25 @@ var _ = Describe("An update under an approval policy", Ordered, ContinueOnFailur
 		})
 		Expect(app.skill()).To(ContainSubstring("Be thorough."))
 	})
+
+	DescribeTable("waits after its trial if it changes a skill and code, so that the diff has its tools", Label("extended"), func(description string, showsTool bool) {
+		current.Version, current.Skill = current.Version+"+", current.Skill+" Then stop."
+		current.Description = cmp.Or(description, current.Description)
+		var commit string
+		app.expectUndisturbed(func() {
+			commit = app.repository.Push(current.Files())
+			Expect(ns.WaitBlocked("app", commit, reasons.ApprovalRequired).Message).To(ContainSubstring("changes a skill"))
+		})
+		Expect(app.skill()).NotTo(ContainSubstring(current.Skill))
+		shown := diff("app")
+		Expect(shown).NotTo(ContainSubstring("no tools are compared"))
+		Expect(strings.Contains(shown, "Tool app/note: changed")).To(Equal(showsTool), shown)
+		approve("app", commit)
+		Expect(app.skill()).To(ContainSubstring(current.Skill))
+	},
+		Entry("with the same tools", "", false),
+		Entry("with a changed tool", "Takes a note, and reads the others.", true),
+	)
 
 	It("withholds a tool that a stdio server changes while it runs", func() {
 		expectWithheld(app, func(description string) {

@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -73,22 +74,35 @@ func (r *reconciliation) removalPending(entry *v1alpha1.Revision, what string) *
 	return kube.Errorf(reasons.RemovalPending, "Revision %s removes %s, and waits %s in case a copy is unfinished", entry.Name, what, r.RemovalGrace)
 }
 
-// holdForInstructions holds a revision that changes a skill, or whose tools no trial would show first.
-func (r *reconciliation) holdForInstructions(next *loaded) (*kube.Error, error) {
+// compareFiles returns the hold of a revision that changes a skill or may do so, and whether it is known to change code.
+func (r *reconciliation) compareFiles(next *loaded) (forSkills *kube.Error, changesCode bool, err error) {
 	if r.serving.content.Plugin == nil {
 		// Only a first install has nothing to compare with. One that follows a removal, a lost snapshot or a restore is a change.
 		if (hasServed(r.resource) || r.restoring.Name != "") && next.entry.ServedAt == nil {
-			return r.needsApproval(next, "cannot be compared with what served before"), nil
+			return r.needsApproval(next, "cannot be compared with what served before"), false, nil
 		}
-		return nil, nil
+		return nil, false, nil
 	}
 	before, err := r.Sources.Files(snapshot.Digest(r.serving.entry.Digest))
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	after, err := r.Sources.Files(snapshot.Digest(next.entry.Digest))
 	if err != nil {
-		return nil, err
+		return nil, false, err
+	}
+	if before.Skills != after.Skills {
+		forSkills = r.needsApproval(next, "changes a skill")
+	}
+	return forSkills, before.Code != after.Code, nil
+}
+
+// holdForInstructions holds a revision that changes a skill or a tool. One whose tools a trial can list is left to
+// holdAfterTrial, since its approval covers tools that the user must be able to read first.
+func (r *reconciliation) holdForInstructions(next *loaded) (*kube.Error, error) {
+	forSkills, changesCode, err := r.compareFiles(next)
+	if err != nil || !changesCode {
+		return forSkills, err
 	}
 	planned := *next
 	r.plan(&planned, r.mustRecreate())
@@ -99,26 +113,25 @@ func (r *reconciliation) holdForInstructions(next *loaded) (*kube.Error, error) 
 			(server.Type == pluginspec.Stdio || next.record.Remotes[server.Name] != r.serving.record.Remotes[server.Name])
 	})
 	switch {
-	case before.Skills != after.Skills:
-		return r.needsApproval(next, "changes a skill"), nil
-	case before.Code != after.Code && untried:
-		return r.needsApproval(next, "changes a server whose tools no trial can list first"), nil
-	case len(planned.record.Required) == 0 && before.Code != after.Code:
-		return r.holdForTools(&planned), nil
+	case untried:
+		return cmp.Or(forSkills, r.needsApproval(next, "changes a server whose tools no trial can list first")), nil
+	case len(planned.record.Required) == 0:
+		return cmp.Or(forSkills, r.holdForTools(&planned)), nil
 	}
 	return nil, nil
 }
 
 // holdAfterTrial returns why a revision that has passed its trial may not serve, if anything.
-func (r *reconciliation) holdAfterTrial(strandedData string) *kube.Error {
+func (r *reconciliation) holdAfterTrial(strandedData string) (*kube.Error, error) {
 	switch next := r.candidate; {
 	case strandedData != "" && !r.status.Update.LeavesData:
 		return kube.Errorf(reasons.DataNotPortable, "Revision %s is held: %s. To update and leave those files where they are, run: %s",
-			next, strandedData, r.approveCommand(next))
+			next, strandedData, r.approveCommand(next)), nil
 	case r.resource.Spec.Updates.Approval.Required() && next.entry.Name != r.serving.entry.Name && !r.approved(next.entry.Name):
-		return r.holdForTools(next)
+		forSkills, _, err := r.compareFiles(next)
+		return cmp.Or(forSkills, r.holdForTools(next)), err
 	}
-	return nil
+	return nil, nil
 }
 
 func (r *reconciliation) holdForTools(next *loaded) *kube.Error {

@@ -155,7 +155,11 @@ func (r *reconciliation) advanceTrial(ctx context.Context, pods updatePods) (err
 	if err := r.store(ctx, r.candidate.record, &update.Record); err != nil {
 		return err
 	}
-	if hold := r.holdAfterTrial(pods.incoming.report().StrandedData); hold != nil {
+	hold, err := r.holdAfterTrial(pods.incoming.report().StrandedData)
+	if err != nil {
+		return err
+	}
+	if hold != nil {
 		r.reject(v1alpha1.RevisionHeld, hold)
 		return nil
 	}
