@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2"
 
+	"github.com/plugdock/plugdock/api/v1alpha1/reasons"
 	"github.com/plugdock/plugdock/internal/gateway/config"
 	"github.com/plugdock/plugdock/internal/gateway/upstream/remote"
 	"github.com/plugdock/plugdock/internal/pluginspec"
@@ -61,9 +63,9 @@ func Authorize(ctx context.Context, o Options) (Grant, error) {
 		return Grant{}, errors.New("the path of the server's URL holds a value of spec.variables, which a login would show and send to the " +
 			"authorization server; if it is no secret, write the whole URL in spec.servers[].url")
 	}
-	web := o.Outbound.Client(o.Route.Egress)
-	web.Timeout = requestTimeout
-	defer web.CloseIdleConnections()
+	guarded := o.Outbound.Client(o.Route.Egress)
+	defer guarded.CloseIdleConnections()
+	web := &http.Client{Transport: localTransport{guarded.Transport}, CheckRedirect: guarded.CheckRedirect, Timeout: requestTimeout}
 	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", o.Port))
 	if err != nil {
 		return Grant{}, fmt.Errorf("listen for the browser: %w", err)
@@ -73,6 +75,19 @@ func Authorize(ctx context.Context, o Options) (Grant, error) {
 		return o.authorizeAt(ctx, web, listener, server)
 	}
 	return o.discoverAndAuthorize(ctx, web, listener, server)
+}
+
+// localTransport names the fix for an unknown CA on the user's own machine, where the chart's CA does not apply.
+type localTransport struct{ next http.RoundTripper }
+
+func (t localTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if certificate, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return nil, &remote.Error{Reason: reasons.Unreachable, Message: fmt.Sprintf(
+			"this machine does not trust the certificate of %s (%v); add a private CA to the system's store, or on Linux name it in $SSL_CERT_FILE",
+			config.Origin(request.URL), certificate.Err)}
+	}
+	return response, err
 }
 
 func (o Options) discoverAndAuthorize(ctx context.Context, web *http.Client, listener net.Listener, server *url.URL) (Grant, error) {
@@ -119,7 +134,7 @@ func (o Options) discoverAndAuthorize(ctx context.Context, web *http.Client, lis
 		return Grant{}, err
 	}
 	if err := handler.Authorize(ctx, resource, challenge); err != nil {
-		if grant.Resource == "" {
+		if grant.Resource == "" && !metadata.unreached {
 			err = o.withFix(err)
 		}
 		return Grant{}, err

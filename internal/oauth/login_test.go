@@ -137,7 +137,25 @@ func TestLogin(t *testing.T) {
 		g := NewWithT(t)
 		o := options(g)
 		o.Route.Egress = config.Egress{Internet: true, Named: []string{strings.TrimPrefix(server.URL, "http://")}}
-		g.Expect(Authorize(t.Context(), o)).Error().To(MatchError(ContainSubstring("leads to a loopback address")))
+		g.Expect(Authorize(t.Context(), o)).Error().To(MatchError(And(ContainSubstring("leads to a loopback address"), Not(ContainSubstring("--token-url")))))
+	})
+
+	t.Run("an unknown CA is for this machine to trust", func(t *testing.T) {
+		g := NewWithT(t)
+		private := httptest.NewTLSServer(http.NotFoundHandler())
+		defer private.Close()
+		behindPrivate := httptest.NewServer((&authtest.Server{Issuer: private.URL}).Protect(http.NotFoundHandler()))
+		defer behindPrivate.Close()
+		for step, set := range map[string]func(*Options){
+			"the server":         func(o *Options) { o.Route.URL = private.URL + "/mcp" },
+			"discovery":          func(o *Options) { o.Route.URL = behindPrivate.URL + "/mcp" },
+			"the token endpoint": func(o *Options) { byHand(o); explicit(o); o.TokenURL = private.URL + "/token" },
+		} {
+			o := options(g)
+			set(&o)
+			g.Expect(Authorize(t.Context(), o)).Error().To(MatchError(And(ContainSubstring("certificate of "+private.URL), ContainSubstring("SSL_CERT_FILE"),
+				Not(ContainSubstring("outbound.ca")), Not(ContainSubstring("--token-url")))), step)
+		}
 	})
 }
 

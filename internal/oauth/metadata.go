@@ -26,10 +26,13 @@ type metadataTransport struct {
 	assumePKCE bool
 	// discovered is the issuer that the SDK was given in place of issuer, if it was.
 	discovered string
+	// unreached says that the last request got no answer, which no flag would change. The SDK keeps only an error's text.
+	unreached bool
 }
 
 func (t *metadataTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := t.next.RoundTrip(request)
+	t.unreached = err != nil
 	for request.Response != nil { // The address before any redirect is the one that stands for the issuer.
 		request = request.Response.Request
 	}
