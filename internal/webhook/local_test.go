@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -174,6 +175,26 @@ func TestOnlyAPodThatShouldNotWaitIsHeldByAHook(t *testing.T) {
 	i.Expect(hooked(v1alpha1.AnnotationRequiredPlugins, "ops")).To(BeFalse())
 	i.Expect(hooked(v1alpha1.AnnotationStartupTimeout, "10m")).To(BeFalse())
 	i.Expect(hooked(v1alpha1.AnnotationCatalogs, "absent")).To(BeFalse())
+
+	policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: i.namespace, Name: "deny"}}
+	must.Do(i.Create(t.Context(), policy))
+	i.Expect(hooked()).To(BeFalse(), "a policy may admit the pod only once it has an address")
+	policy.Labels = map[string]string{v1alpha1.LabelManagedBy: v1alpha1.ManagedBy}
+	must.Do(i.Update(t.Context(), policy))
+	i.Expect(hooked()).To(BeTrue(), "Plugdock's own policies select neither agents nor gateways")
+
+	other := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: i.namespace + "-shared"}}
+	must.Do(i.Create(t.Context(), other))
+	shared := &v1alpha1.AgentCatalog{
+		ObjectMeta: metav1.ObjectMeta{Namespace: other.Name, Name: "company"},
+		Spec:       v1alpha1.AgentCatalogSpec{Access: []v1alpha1.AccessRule{{Subjects: []v1alpha1.Subject{{Kind: "Namespace", Name: i.namespace}}}}},
+	}
+	must.Do(i.Create(t.Context(), shared))
+	meta.SetStatusCondition(&shared.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, Reason: "Succeeded"})
+	must.Do(i.Status().Update(t.Context(), shared))
+	i.Expect(hooked(v1alpha1.AnnotationCatalogs, other.Name+"/company")).To(BeTrue())
+	must.Do(i.Create(t.Context(), &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: other.Name, Name: "deny"}}))
+	i.Expect(hooked(v1alpha1.AnnotationCatalogs, other.Name+"/company")).To(BeFalse(), "a policy may guard the other gateway")
 
 	plugin := i.publish("ops", "db", v1alpha1.ScopeShared)
 	i.Expect(hooked()).To(BeTrue())

@@ -13,8 +13,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -36,7 +38,7 @@ const (
 // Webhook admits pods.
 type Webhook struct {
 	Options
-	// Cluster reads AgentCatalogs, their plugins, and what the manager publishes of local plugins.
+	// Cluster reads AgentCatalogs, their plugins, NetworkPolicies, and what the manager publishes of local plugins.
 	Cluster client.Reader
 }
 
@@ -81,16 +83,28 @@ func (w Webhook) findInCluster(ctx context.Context, pod *corev1.Pod, s settings)
 func (w Webhook) checkCatalogs(ctx context.Context, pod *corev1.Pod, catalogs []client.ObjectKey) (ready bool, warnings []string) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	ready = true
+	ready = !w.hasPolicies(ctx, pod.Namespace)
 	for i, key := range catalogs {
 		var resource v1alpha1.AgentCatalog
 		err := w.Cluster.Get(ctx, key, &resource)
 		if apierrors.IsNotFound(err) && (i > 0 || len(catalogs) == 1) {
 			warnings = append(warnings, fmt.Sprintf("namespace %s has no AgentCatalog %q; the pod gets it once it exists (see kubectl -n %[1]s get agentcatalogs)", key.Namespace, key.Name))
 		}
-		ready = ready && err == nil && w.answersAtOnce(ctx, pod, &resource)
+		ready = ready && err == nil && w.answersAtOnce(ctx, pod, &resource) && (key.Namespace == pod.Namespace || !w.hasPolicies(ctx, key.Namespace))
 	}
 	return ready, warnings
+}
+
+// hasPolicies reports whether a namespace may have a NetworkPolicy that is not Plugdock's. Some network plugins admit a
+// new pod only once its status has its address, and the kubelet writes no status while a hook runs.
+func (w Webhook) hasPolicies(ctx context.Context, namespace string) bool {
+	foreign, err := labels.Parse(v1alpha1.LabelManagedBy + "!=" + v1alpha1.ManagedBy)
+	if err != nil {
+		return true
+	}
+	var policies networkingv1.NetworkPolicyList
+	err = w.Cluster.List(ctx, &policies, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: foreign}, client.Limit(1))
+	return err != nil || len(policies.Items) > 0 || policies.Continue != ""
 }
 
 // answersAtOnce reports whether a catalog is Ready, grants the pod something, and has no plugin that an agent would wait for.

@@ -30,5 +30,12 @@ var _ = Describe("A pod that a hook holds back", Label("extended"), func() {
 		log, _ := ns.RunPod(pod)
 		Expect(log).To(ContainSubstring("The text."))
 		Expect(pod.Spec.InitContainers[0].Lifecycle).NotTo(BeNil())
+
+		By("giving way to a probe once a policy admits agents by their label")
+		ns.Apply(releasedPaths, NodeIP())
+		guarded := labelledPod("cat /agent-plugins/skills/base/SKILL.md")
+		log, _ = ns.RunPod(guarded)
+		Expect(log).To(ContainSubstring("The text."))
+		Expect(guarded.Status.InitContainerStatuses).To(ConsistOf(HaveField("RestartCount", BeZero())))
 	})
 })
