@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -72,28 +73,38 @@ func (r *reconciliation) reportEgress(grant egress.Grant, fault *kube.Error) {
 	}
 }
 
-// refusedRemotes returns the hosts of the remote servers to which gateways refuse to connect. One that is built from a value stays hidden.
+// refusedRemotes returns the hosts to which gateways refuse to connect for the remote servers. One that is built from a value stays hidden.
 func (r *reconciliation) refusedRemotes() (refused []health.RefusedHost) {
-	spec := &r.serving.resource.Spec
 	for _, server := range r.serving.servers() {
 		for _, view := range r.catalogs {
-			if seen := named(view.Servers, server.Name); seen == nil || seen.Reason != reasons.EgressDenied {
-				continue
+			if seen := named(view.Servers, server.Name); seen != nil && seen.Reason == reasons.EgressDenied {
+				settings := r.serving.resource.Spec.Server(server.Name).RemoteSettings
+				settings.URL = cmp.Or(settings.URL, server.URL)
+				if host := refusedAmong(workload.NamedURLs(settings), r.Workloads.RemoteEgress(r.serving.resource, server.Name), seen.Message); host != nil {
+					host.Plugin = r.key.Name
+					refused = append(refused, *host)
+				}
 			}
-			address, err := url.Parse(cmp.Or(spec.Server(server.Name).URL, server.URL))
-			if err != nil || address.Host == "" {
-				continue
-			}
-			name, port := config.HostPort(address)
-			if port == 0 || len(validation.IsDNS1123Subdomain(name)) > 0 {
-				continue
-			}
-			host := health.RefusedHost{Plugin: r.key.Name, Name: name, Port: int32(port), Reason: reasons.NotListed}
-			if rules := r.Workloads.RemoteEgress(r.serving.resource, server.Name); rules.AllowsPublic(name, port) {
-				host.Reason = reasons.AddressNotAllowed
-			}
-			refused = append(refused, host)
 		}
 	}
 	return refused
+}
+
+// refusedAmong returns the one of a server's URLs that a gateway's refusal is about, which may be its token endpoint.
+func refusedAmong(addresses []string, rules config.Egress, refusal string) (host *health.RefusedHost) {
+	for _, text := range addresses {
+		address, err := url.Parse(text)
+		if err != nil {
+			continue
+		}
+		name, port := config.HostPort(address)
+		if port == 0 || len(validation.IsDNS1123Subdomain(name)) > 0 || !slices.Contains(strings.Fields(strings.ToLower(refusal)), name) {
+			continue
+		}
+		if !rules.AllowsPublic(name, port) {
+			return &health.RefusedHost{Name: name, Port: int32(port), Reason: reasons.NotListed}
+		}
+		host = cmp.Or(host, &health.RefusedHost{Name: name, Port: int32(port), Reason: reasons.AddressNotAllowed})
+	}
+	return host
 }
