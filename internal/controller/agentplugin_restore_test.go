@@ -54,6 +54,16 @@ var _ = Describe("An AgentPlugin that is restored without its status", func() {
 		Entry("if suspended", func(p *v1alpha1.AgentPlugin) { p.Spec.Suspend = true }),
 	)
 
+	It("names the source's fault, and not its pin, while it cannot fetch the pinned revision", func() {
+		plugin := newNamespace().install("notes", content)
+		plugin.await(serving(plugin.head()))
+		plugin.edit(func(p *v1alpha1.AgentPlugin) { p.Spec.Updates.PinnedRevision = p.Status.Serving().Name })
+		restore := backUp(plugin)
+		Expect(os.Rename(plugin.Dir+"/.git", plugin.Dir+"/away")).To(Succeed())
+		restore()
+		plugin.await(HaveField("Status.Conditions", ContainElement(And(HaveField("Type", v1alpha1.ConditionReady), HaveField("Message", HavePrefix("Cannot restore"))))))
+	})
+
 	It("takes a newer revision only once its servers answer, so that the update is tried", func() {
 		withServer := content.withServers(stdioServer)
 		plugin := newNamespace().install("notes", withServer)

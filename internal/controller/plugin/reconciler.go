@@ -200,7 +200,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	}
 	plugin.Status.ObservedGeneration = plugin.Generation
 	parts := []string{v1alpha1.ConditionSourceReady, v1alpha1.ConditionUpToDate, v1alpha1.ConditionEgressReady, v1alpha1.ConditionServersReady, v1alpha1.ConditionPublished}
-	if plugin.Spec.Updates.PinnedRevision != "" {
+	// A pinned revision needs no source once it is in the history. Until then, as after a restore, the source's fault is the cause.
+	if plugin.Status.Revision(plugin.Spec.Updates.PinnedRevision) != nil {
 		parts = parts[1:]
 	}
 	// After an error there may be no serving revision to describe.
