@@ -171,7 +171,11 @@ func (d *Draft) writeParts(ctx context.Context) error {
 	if d.upload != nil {
 		live := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: d.Plugin.Namespace, Name: d.upload.ConfigMap.Name}}
 		_, err := controllerutil.CreateOrUpdate(ctx, d.cluster, live, func() error {
-			live.Data, live.BinaryData = d.upload.ConfigMap.Data, d.upload.ConfigMap.BinaryData
+			var inUse []corev1.KeyToPath
+			if d.live != nil && d.live.Spec.Source.Volume != nil && d.live.Spec.Source.Volume.ConfigMap != nil {
+				inUse = d.live.Spec.Source.Volume.ConfigMap.Items
+			}
+			d.upload.replace(live, inUse)
 			return d.own(v1alpha1.KindConfigMap, live)
 		})
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -99,6 +100,27 @@ func ReadFolder(dir, name string, parts []string) (*Upload, error) {
 		parts:  parts,
 	}
 	return u, u.addFolder(root.FS(), ".")
+}
+
+// replace puts the folder into a ConfigMap. As far as they fit, it keeps the files that the plugin names until it is
+// written next, since the operator would report its source as invalid meanwhile. The next upload drops them.
+func (u *Upload) replace(live *corev1.ConfigMap, inUse []corev1.KeyToPath) {
+	text, binary, room := maps.Clone(u.ConfigMap.Data), maps.Clone(u.ConfigMap.BinaryData), maxFolderBytes-int(u.bytes)
+	for _, item := range inUse {
+		_, isText := text[item.Key]
+		if _, isBinary := binary[item.Key]; isText || isBinary {
+			continue
+		}
+		if room -= len(live.Data[item.Key]) + len(live.BinaryData[item.Key]); room < 0 {
+			break
+		}
+		if content, found := live.Data[item.Key]; found {
+			text[item.Key] = content
+		} else if content, found := live.BinaryData[item.Key]; found {
+			binary[item.Key] = content
+		}
+	}
+	live.Data, live.BinaryData = text, binary
 }
 
 func (u *Upload) addFolder(files fs.FS, dir string) error {
