@@ -156,7 +156,7 @@ func TestEachAgentsCallIsHeldForItsOwnInstance(t *testing.T) {
 		d.instances.Refusal = &config.Fault{Reason: reasons.TooManyInstances, Message: "the limit is 2"}
 	})
 	d.Eventually(byToken).Should(Receive(ContainSubstring("the limit is 2")))
-	d.Expect(d.agent("c", ownPath).call("who", "")).Error().To(MatchError(ContainSubstring("(TooManyInstances): the limit is 2")))
+	d.Expect(d.agent("c", ownPath).call("who", "")).Error().To(MatchError(And(ContainSubstring("(TooManyInstances): the limit is 2"), Not(ContainSubstring("kubectl")))))
 	d.Eventually(d.wanted).Should(BeEmpty())
 
 	podOfB.Report(reasons.Exited)

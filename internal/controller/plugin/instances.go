@@ -120,7 +120,7 @@ func (r *reconciliation) publishInstances(routes []config.Instance) {
 	switch limit := r.serving.maxInstances(); {
 	case r.runsInstances() && len(routes) >= limit:
 		published = &config.Instances{PerAgent: true, List: routes, Refusal: &config.Fault{Reason: reasons.TooManyInstances, Message: fmt.Sprintf(
-			"the plugin allows instances for %s, and all are taken; raise spec.runtime.maxInstances, or free one with: %s CALLER",
+			"the plugin allows instances for %s, and all are taken; raise spec.runtime.maxInstances, or free one with: %s AGENT",
 			kube.Plural(limit, "agent"), r.command("delete-data"))}}
 	case r.runsInstances():
 		published = &config.Instances{PerAgent: true, List: routes}

@@ -197,8 +197,12 @@ func (s *Server) waitReady(ctx context.Context, size int) (*State, error) {
 		if state.onDemand {
 			s.demandBriefly()
 		}
-		return nil, fmt.Errorf("%s %w (%s): %s; see kubectl describe agentplugin %s",
-			s.ID, ErrUnavailable, state.Reason, state.Message, s.Plugin)
+		err := fmt.Errorf("%s %w (%s): %s", s.ID, ErrUnavailable, state.Reason, state.Message)
+		// These refuse one caller, so status has nothing to add to their own advice.
+		if state.Reason == reasons.TooManyInstances || state.Reason == reasons.NoCredentials {
+			return nil, err
+		}
+		return nil, fmt.Errorf("%w; see kubectl describe agentplugin %s", err, s.Plugin)
 	}
 	if state.visible != nil && !closed(state.visible) {
 		<-state.visible // The view is being built.
