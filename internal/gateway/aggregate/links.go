@@ -62,22 +62,20 @@ func mayHaveLinks(result json.RawMessage) bool {
 
 // withOwnURIs gives a server its own URI for each string in arguments that is an alias of it: a model passes links on.
 func withOwnURIs(arguments json.RawMessage, server upstream.ID) (out json.RawMessage) {
-	for {
-		marker := bytes.Index(arguments, []byte(catalog.AliasMarker))
-		start := bytes.LastIndexByte(arguments[:max(0, marker)], '"')
-		length := bytes.IndexByte(arguments[max(0, marker):], '"')
-		if start < 0 || length < 0 {
-			return append(out, arguments...)
+	copied, end := 0, 0
+	for token := range jsonrpc.Tokens(arguments) {
+		end += bytes.IndexByte(arguments[end:], token[0]) + len(token) // Only white space lies between tokens.
+		if len(token) > maxAliasBytes || !bytes.Contains(token, []byte(catalog.AliasMarker)) {
+			continue
 		}
-		end := marker + length + 1
-		text := arguments[start:end]
-		if len(text) <= maxAliasBytes {
-			if plugin, name, own, isAlias := catalog.ParseAlias(jsonrpc.Unquote(text)); isAlias && server == (upstream.ID{Plugin: plugin, Name: name}) {
-				text = jsonrpc.Quote(own)
-			}
+		if plugin, name, own, isAlias := catalog.ParseAlias(jsonrpc.Unquote(token)); isAlias && server == (upstream.ID{Plugin: plugin, Name: name}) {
+			out, copied = append(append(out, arguments[copied:end-len(token)]...), jsonrpc.Quote(own)...), end
 		}
-		out, arguments = append(append(out, arguments[:start]...), text...), arguments[end:]
 	}
+	if out == nil {
+		return arguments
+	}
+	return append(out, arguments[copied:]...)
 }
 
 // relinker replaces the URIs in the places where MCP and MCP Apps have them. Text and structuredContent are opaque.

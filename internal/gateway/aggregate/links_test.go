@@ -41,6 +41,12 @@ func TestAResultWhoseLinksStayIsNotCopied(t *testing.T) {
 	NewWithT(t).Expect(after.TotalAlloc - before.TotalAlloc).To(BeNumerically("<", len(result)))
 }
 
+func TestEveryAliasInArgumentsIsReplaced(t *testing.T) {
+	const before = `{ "a" : "say \"plugdock\" or plugdock", "b" : [1, `
+	out := withOwnURIs([]byte(before+`"plugdock://p/s/x" , "plugdock://q/s/y","plugdock://p/s/z"] }`), upstream.ID{Plugin: "p", Name: "s"})
+	NewWithT(t).Expect(string(out)).To(Equal(before + `"x" , "plugdock://q/s/y","z"] }`))
+}
+
 func FuzzOwnURIs(f *testing.F) {
 	for _, arguments := range []string{
 		`{"a":"plugdock://p/s/x","b":["ui://plugdock/p/s/y"]}`, `{"a":"see \"plugdock://p/s/x\" and plugdock"}`,
