@@ -129,8 +129,8 @@ func (t *callTracker) opens(req *protocol.Request, raw json.RawMessage) (openKey
 
 // endsTask reports whether an answer leaves the agent nothing more to ask about its task.
 func endsTask(method string, raw json.RawMessage, err error) bool {
-	if method != "tasks/get" {
-		return method == "tasks/result" || method == "tasks/cancel" && err == nil
+	if method != protocol.MethodGetTask {
+		return method == protocol.MethodTaskResult || method == protocol.MethodCancelTask && err == nil
 	}
 	result := jsonrpc.ParseObject(raw)
 	status := result.Text("status")

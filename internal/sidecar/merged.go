@@ -134,24 +134,19 @@ func (m *merged) refresh(ctx context.Context, of list, req protocol.Request) err
 		req.Params = req.Params.WithMeta(discovery.MetaUnlisted, json.RawMessage("true"))
 	}
 	answers, err := askAll(ctx, m.gateways, func(ctx context.Context, g *gateway) (items []item, err error) {
-		for page := req; ; {
-			raw, err := m.endpoints[g].Call(ctx, &page)
+		for raw, err := range protocol.Pages(ctx, m.endpoints[g], req) {
 			if err != nil {
 				return nil, err
 			}
-			result := jsonrpc.ParseObject(raw)
 			var entries []json.RawMessage
-			if err := json.Unmarshal(result.Get(of.field), &entries); err != nil {
+			if err := json.Unmarshal(jsonrpc.Lookup(raw, of.field), &entries); err != nil {
 				return nil, err
 			}
 			for _, entry := range entries {
 				items = append(items, item{jsonrpc.ParseObject(entry).Text(of.key), entry})
 			}
-			if result.Text("nextCursor") == "" {
-				return items, nil
-			}
-			page.Params = page.Params.With("cursor", result.Get("nextCursor"))
 		}
+		return items, nil
 	})
 	m.mu.Lock()
 	defer m.mu.Unlock()

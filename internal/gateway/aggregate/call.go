@@ -90,7 +90,7 @@ func admit(ctx context.Context, grant access.Grant, server *upstream.Server, lis
 func isKnown(request *protocol.Request) bool {
 	switch request.Method {
 	case protocol.MethodComplete, protocol.MethodPing, protocol.MethodSetLevel, skills.MethodList, skills.MethodGet, skills.MethodReadDirectory,
-		"tasks/get", "tasks/list", "tasks/result", "tasks/update", "tasks/cancel":
+		protocol.MethodGetTask, protocol.MethodListTasks, protocol.MethodTaskResult, protocol.MethodUpdateTask, protocol.MethodCancelTask:
 		return true
 	}
 	return protocol.IsList(request.Method) || protocol.TargetKey(request.Method) != ""

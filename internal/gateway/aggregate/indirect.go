@@ -68,11 +68,11 @@ func (b indirect) awaitTask(ctx context.Context, request *protocol.Request) (jso
 		return result, err
 	}
 	about := *request
-	about.Method, about.Params = "tasks/result", jsonrpc.Object{}.With("taskId", id).ReplaceMeta(request.Params.Meta().Without(protocol.MetaProgressToken))
+	about.Method, about.Params = protocol.MethodTaskResult, jsonrpc.Object{}.With("taskId", id).ReplaceMeta(request.Params.Meta().Without(protocol.MetaProgressToken))
 	if result, err = b.Backend.Call(ctx, &about); ctx.Err() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 		defer cancel()
-		_, _ = b.Backend.Call(ctx, &protocol.Request{Method: "tasks/cancel", Params: about.Params, Caller: about.Caller, Client: about.Client})
+		_, _ = b.Backend.Call(ctx, &protocol.Request{Method: protocol.MethodCancelTask, Params: about.Params, Caller: about.Caller, Client: about.Client})
 	}
 	return result, err
 }

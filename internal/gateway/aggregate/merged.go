@@ -61,7 +61,7 @@ func (m merged) Call(ctx context.Context, request *protocol.Request) (json.RawMe
 		return m.complete(ctx, v, request)
 	case protocol.MethodListTasks:
 		return m.listTasks(ctx, v, request)
-	case "tasks/get", "tasks/result", "tasks/update", "tasks/cancel":
+	case protocol.MethodGetTask, protocol.MethodTaskResult, protocol.MethodUpdateTask, protocol.MethodCancelTask:
 		return m.callAboutTask(ctx, v, request)
 	case skills.MethodList:
 		return v.SkillsFor(ctx).List(request.Params.Text("cursor"))

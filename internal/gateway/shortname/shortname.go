@@ -21,7 +21,6 @@ const (
 	maxKnown = 4096
 	// maxKnownLength is the longest name that MCP recommends, twice over.
 	maxKnownLength = 256
-	maxPages       = 100
 )
 
 type limitKey struct{}
@@ -128,8 +127,7 @@ func (b *backend) wholeName(ctx context.Context, caller protocol.Caller, name st
 	}
 	// The client may have listed on another replica, or before a restart.
 	list := protocol.Request{Method: protocol.MethodListTools, Caller: caller, Client: protocol.Client{Version: protocol.LatestSessionVersion}}
-	for range maxPages {
-		result, err := b.Backend.Call(ctx, &list)
+	for result, err := range protocol.Pages(ctx, b.Backend, list) {
 		if err != nil {
 			break
 		}
@@ -142,11 +140,6 @@ func (b *backend) wholeName(ctx context.Context, caller protocol.Caller, name st
 			b.remember(key, found)
 			return found
 		}
-		page := jsonrpc.ParseObject(result)
-		if page.Text("nextCursor") == "" {
-			break
-		}
-		list.Params = list.Params.With("cursor", page.Get("nextCursor"))
 	}
 	return name
 }

@@ -37,7 +37,7 @@ func (s *Server) decodeListed(listed *config.Listed) *Lists {
 	var listing health.Listing
 	var description protocol.Description
 	if json.Unmarshal([]byte(listed.Listing), &listing) != nil || json.Unmarshal(listing.Description, &description) != nil {
-		// A revision from before listings were kept has only tools.
+		// A revision with no listing has only tools.
 		description = protocol.Description{ServerInfo: protocol.Implementation, Capabilities: json.RawMessage(`{"tools":{"listChanged":true}}`)}
 	}
 	description.Secrets = nil

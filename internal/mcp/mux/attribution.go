@@ -150,12 +150,12 @@ func (c *Conn) routeAboutTask(m *jsonrpc.Message, task string) (known bool) {
 }
 
 func awaitsResult(request *protocol.Request, task string) bool {
-	return request.Method == methodTaskResult && request.TaskID() == task
+	return request.Method == protocol.MethodTaskResult && request.TaskID() == task
 }
 
 // releaseParked hands a call the requests that have waited for it. claimTask has found the task to be its caller's.
 func (c *Conn) releaseParked(call *Call) {
-	if call.Request.Method != methodTaskResult {
+	if call.Request.Method != protocol.MethodTaskResult {
 		return
 	}
 	for _, m := range c.unpark(func(m *jsonrpc.Message) bool { return awaitsResult(call.Request, protocol.RelatedTask(m.Params)) }) {

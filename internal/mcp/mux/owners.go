@@ -12,10 +12,6 @@ import (
 )
 
 const (
-	methodTaskGet    = "tasks/get"
-	methodTaskResult = "tasks/result"
-	methodTaskCancel = "tasks/cancel"
-
 	// lastRequestGrace is how long an agent may still ask about a task that has ended.
 	lastRequestGrace = 30 * time.Second
 
@@ -61,11 +57,11 @@ func (c *Conn) trackOwner(call *Call, m *jsonrpc.Message) {
 // endsTask reports whether a message tells an agent how its task has ended. Few fetch the result of one that failed.
 func endsTask(method string, m *jsonrpc.Message) bool {
 	switch method {
-	case methodTaskResult:
+	case protocol.MethodTaskResult:
 		return m.IsResponse() && m.TransportErr == nil
-	case methodTaskCancel:
+	case protocol.MethodCancelTask:
 		return m.Result != nil
-	case methodTaskGet:
+	case protocol.MethodGetTask:
 		task := jsonrpc.ParseObject(m.Result)
 		status := task.Text("status")
 		return status == "failed" || status == "cancelled" || status == "completed" && task.Has("result")

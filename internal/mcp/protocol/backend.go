@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/plugdock/plugdock/internal/mcp/jsonrpc"
@@ -115,28 +116,38 @@ var listKeys = map[string]string{
 	MethodListResourceTemplates: "resourceTemplates",
 }
 
+// Pages yields the result of a request for a list, and those of its further pages. An error ends it.
+func Pages(ctx context.Context, backend Backend, request Request) iter.Seq2[json.RawMessage, error] {
+	return func(yield func(json.RawMessage, error) bool) {
+		for range maxPages {
+			next := request
+			page, err := backend.Call(ctx, &next)
+			cursor := jsonrpc.Lookup(page, "nextCursor")
+			if !yield(page, err) || err != nil || jsonrpc.Unquote(cursor) == "" {
+				return
+			}
+			request.Params = request.Params.With("cursor", cursor)
+		}
+		yield(nil, fmt.Errorf("the answer to %s has more than %d pages", request.Method, maxPages))
+	}
+}
+
 // List returns the items on all pages of one of the four list methods.
 func List(ctx context.Context, backend Backend, method string) ([]json.RawMessage, error) {
 	var items []json.RawMessage
-	size, params := 0, jsonrpc.Object{}
-	for range maxPages {
-		raw, err := backend.Call(ctx, &Request{Method: method, Params: params})
+	size := 0
+	for raw, err := range Pages(ctx, backend, Request{Method: method, Params: jsonrpc.Object{}}) {
 		if err != nil {
 			return nil, err
 		}
 		if size += len(raw); size > jsonrpc.MaxMessageSize {
 			return nil, jsonrpc.TooLarge("the answer to " + method)
 		}
-		result := jsonrpc.ParseObject(raw)
 		var page []json.RawMessage
-		if json.Unmarshal(result.Get(listKeys[method]), &page) != nil {
+		if json.Unmarshal(jsonrpc.Lookup(raw, listKeys[method]), &page) != nil {
 			return nil, fmt.Errorf("the answer to %s has no array %q", method, listKeys[method])
 		}
 		items = append(items, page...)
-		if result.Text("nextCursor") == "" {
-			return items, nil
-		}
-		params = params.With("cursor", result.Get("nextCursor"))
 	}
-	return nil, fmt.Errorf("the answer to %s has more than %d pages", method, maxPages)
+	return items, nil
 }

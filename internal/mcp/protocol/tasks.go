@@ -7,7 +7,12 @@ import (
 )
 
 const (
-	MethodListTasks = "tasks/list"
+	MethodListTasks  = "tasks/list"
+	MethodGetTask    = "tasks/get"
+	MethodTaskResult = "tasks/result"
+	MethodUpdateTask = "tasks/update"
+	MethodCancelTask = "tasks/cancel"
+
 	// notificationTask is what protocol version 2026-07-28 has for NotificationTaskStatus.
 	notificationTask = "notifications/tasks"
 	// MetaCaller names, between a gateway and a bridge, the one caller whom a list of tasks, a subscription or a notification concerns.
