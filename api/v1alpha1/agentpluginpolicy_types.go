@@ -247,7 +247,7 @@ type AgentPluginPolicyStatus struct {
 	// +optional
 	ViolatingCount *int32 `json:"violatingCount,omitempty"`
 
-	// Namespaces lists the first 100 namespaces that have any.
+	// Namespaces lists the first 100 namespaces in which one breaks it.
 	// +listType=map
 	// +listMapKey=name
 	// +optional

@@ -13,12 +13,12 @@ import (
 func readRaw(raw syscall.RawConn, p []byte) (int, error) {
 	var n uintptr
 	var errno syscall.Errno
-	err := raw.Read(func(fd uintptr) bool {
+	ended := raw.Read(func(fd uintptr) bool {
 		n, _, errno = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
 		return errno != unix.EAGAIN
-	})
+	}) != nil
 	switch {
-	case err != nil, errno == unix.EINTR:
+	case ended, errno == unix.EINTR:
 		return 0, nil
 	case errno != 0:
 		return 0, os.NewSyscallError("read", errno)

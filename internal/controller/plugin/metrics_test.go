@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -38,11 +39,11 @@ items:
 	var series []string
 	for _, family := range must.Get(registry.Gather()) {
 		for _, metric := range family.GetMetric() {
-			text := family.GetName()
+			words := []string{family.GetName()}
 			for _, label := range metric.GetLabel() {
-				text += " " + label.GetValue()
+				words = append(words, label.GetValue())
 			}
-			series = append(series, fmt.Sprint(text, " = ", metric.GetGauge().GetValue()))
+			series = append(series, fmt.Sprint(strings.Join(words, " "), " = ", metric.GetGauge().GetValue()))
 		}
 	}
 	NewWithT(t).Expect(series).To(ConsistOf(

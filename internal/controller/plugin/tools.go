@@ -76,7 +76,7 @@ func (r *reconciliation) holdTools(ctx context.Context, view gateways.View, name
 	}
 	r.toolChange = name
 	r.hold(revision.Add(r.status, next.entry),
-		r.needsApproval(&next, fmt.Sprintf("has tools that %q changed while running, which agents do not get meanwhile", servers)))
+		r.needsApproval(&next, fmt.Sprintf("has the new tools that the running servers %q list, which agents do not get meanwhile", servers)))
 	return nil
 }
 

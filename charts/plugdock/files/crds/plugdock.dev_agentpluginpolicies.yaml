@@ -598,7 +598,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               namespaces:
-                description: Namespaces lists the first 100 namespaces that have any.
+                description: Namespaces lists the first 100 namespaces in which one
+                  breaks it.
                 items:
                   description: NamespaceViolations is what breaks a policy in one
                     namespace.
