@@ -14,6 +14,7 @@ import (
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/plugdock/plugdock/test/gittest"
 	. "github.com/plugdock/plugdock/test/harness"
 	"github.com/plugdock/plugdock/test/servertest"
 )
@@ -101,7 +102,13 @@ var _ = Describe("Sources: benchmarks", Label("bench"), Serial, func() {
 			peak-before, before, fetchPeak, time.Since(began).Round(100*time.Millisecond)))
 		expectNoErrors(ns)
 	},
-		Entry("from git", func(Namespace) string { return fmt.Sprintf("git: {url: %q}", serveLargePlugin(1)) }),
+		Entry("from git", func(Namespace) string {
+			url, client := serveLargePlugin(1), gittest.New(GinkgoTB())
+			began := time.Now()
+			client.Git("clone", "--depth=1", url, "clone")
+			AddReportEntry("git clone takes", time.Since(began).Round(100*time.Millisecond).String())
+			return fmt.Sprintf("git: {url: %q}", url)
+		}),
 		Entry("from a PVC", func(ns Namespace) string {
 			dir := filepath.Join(GinkgoT().TempDir(), "files")
 			writeLargePlugin(dir, 2)
