@@ -12,13 +12,13 @@ import (
 // readRaw waits for data. After a deadline or a Close it returns nothing, and the ordinary Read words the error.
 func readRaw(raw syscall.RawConn, p []byte) (int, error) {
 	var n uintptr
-	var errno syscall.Errno
-	ended := raw.Read(func(fd uintptr) bool {
+	errno := unix.EAGAIN
+	_ = raw.Read(func(fd uintptr) bool {
 		n, _, errno = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
 		return errno != unix.EAGAIN
-	}) != nil
+	})
 	switch {
-	case ended, errno == unix.EINTR:
+	case errno == unix.EAGAIN, errno == unix.EINTR:
 		return 0, nil
 	case errno != 0:
 		return 0, os.NewSyscallError("read", errno)
