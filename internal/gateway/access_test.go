@@ -58,7 +58,7 @@ func installWhole(t testing.TB, c *gatewaytest.Catalog, id string) *mcp.Server {
 		return &mcp.GetPromptResult{Description: content, Messages: []*mcp.PromptMessage{}}, nil
 	})
 	c.Install(id, map[string]string{"skills/" + id + "-skill/SKILL.md": gatewaytest.Skill(id + "-skill")}, gatewaytest.NewBridge(t, server).Route("s"))
-	NewWithT(t).Eventually(func() health.Report { return report(t, c) }).Should(And(HaveField("Servers", HaveEach(beReady)), HaveField("Plugins", HaveKey(id))))
+	NewWithT(t).Eventually(func() health.Report { return report(t, c) }).Should(And(HaveField("Servers", HaveEach(beReady())), HaveField("Plugins", HaveKey(id))))
 	return server
 }
 

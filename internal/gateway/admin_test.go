@@ -22,7 +22,7 @@ func adminOf(c *gatewaytest.Catalog) health.Target {
 	return health.Target{URL: c.AdminURL, Token: gatewaytest.StatusToken}
 }
 
-var needApproval = MatchError(ContainSubstring("plugdock approve p"))
+func needApproval() OmegaMatcher { return MatchError(ContainSubstring("plugdock approve p")) }
 
 func TestOnlyApprovedToolsReachAgents(t *testing.T) {
 	t.Parallel()
@@ -70,8 +70,8 @@ func TestOnlyApprovedToolsReachAgents(t *testing.T) {
 	g.Expect(one.tools()).To(ConsistOf("a"))
 	g.Expect(get(t, c.URL+catalog.PathPlugins).Body).NotTo(ContainSubstring("changed"))
 	for _, tool := range []string{"b", "unlisted"} {
-		g.Expect(one.call(tool, "")).Error().To(needApproval)
-		g.Expect(all.call("p__api__"+tool, "")).Error().To(needApproval)
+		g.Expect(one.call(tool, "")).Error().To(needApproval())
+		g.Expect(all.call("p__api__"+tool, "")).Error().To(needApproval())
 	}
 
 	approve(a, changed)
@@ -84,7 +84,7 @@ func TestHeldCallNeedsApprovalOfTheToolThatRunsIt(t *testing.T) {
 	pod := newPod(t, newServer("t"), "a")
 	route := pod.Route("s")
 	c.Install("p", nil, route)
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 	route.ApprovedTools = []string{must.Get(health.ListTools(t.Context(), adminOf(c), "p", "s", false))[0].Hash}
 	c.Install("p", nil, route)
 

@@ -53,7 +53,7 @@ func TestEachCallSkillReadAndRefusalHasOneRecord(t *testing.T) {
 	c.Install("p", map[string]string{"skills/plan/SKILL.md": gatewaytest.Skill("plan")}, scriptedPod(t).Route("api"))
 	c.Input.Plugins[0].RevisionName, c.Input.Tools.Deny = "abc1234", []string{"p__api__exit"}
 	c.Apply()
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 	g.Eventually(func() map[string]string { return report(t, c).Plugins }).Should(HaveKey("p"))
 	own := agentOf(t, c, "a", rawclient.Client{})
 	own.Header.Set("Traceparent", traceParent)

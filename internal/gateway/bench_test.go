@@ -71,7 +71,7 @@ func BenchmarkListTools(b *testing.B) {
 func BenchmarkCall(b *testing.B) {
 	g, c := NewWithT(b), gatewaytest.New(b)
 	c.Install("p", nil, gatewaytest.NewBridge(b, newServer("echo")).Route("s"))
-	g.Eventually(stateOf(b, c)).Should(beReady)
+	g.Eventually(stateOf(b, c)).Should(beReady())
 	session := openSession(b, c.URL+"/mcp")
 	b.ReportAllocs()
 	var answer reply

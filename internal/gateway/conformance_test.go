@@ -51,7 +51,7 @@ func TestConformance(t *testing.T) {
 		score := func(t *testing.T, route config.Route, front func(*testing.T, *gatewaytest.Catalog) string) {
 			g, c := NewWithT(t), gatewaytest.New(t)
 			c.Install("p", nil, route)
-			g.Eventually(stateOf(t, c)).Should(beReady)
+			g.Eventually(stateOf(t, c)).Should(beReady())
 			output := runSuite(t, front(t, c)+catalog.ServerPath("p", "s"), "--requirements", version)
 
 			g.Expect(tools.PassedScenarios(output)).To(HaveLen(required), output)

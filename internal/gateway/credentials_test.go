@@ -205,7 +205,7 @@ func TestQuotedCredentialReachesNoLog(t *testing.T) {
 	route := host.route()
 	route.Credentials = config.Credentials{Origin: host.url, Headers: map[string]string{"x-key": "upstream-secret"}}
 	c.Install("p", nil, route)
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 	g.Expect(c.Log()).To(And(ContainSubstring("the error 7"), Not(ContainSubstring("upstream-secret"))))
 }
 
@@ -222,7 +222,7 @@ func TestMalformedItemIsLoggedWithoutItsURI(t *testing.T) {
 		}
 	})
 	c.Install("p", nil, gatewaytest.NewBridge(t, server).Route("s"))
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 	g.Expect(c.Log()).To(And(ContainSubstring("a malformed item"), Not(ContainSubstring("upstream-secret"))))
 }
 

@@ -75,7 +75,7 @@ func TestPluginsDocument(t *testing.T) {
 		"version":"1.2.0","description":"Releases","extensions":{"com.example":{"n":9007199254740993}}}`
 	c.Input.OwnSkills = []string{"mine"}
 	c.Install("ops", content, gatewaytest.NewBridge(t, newServer("check")).Route("s"))
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 
 	body := get(t, c.URL+catalog.PathPlugins).Body
 	g.Expect(body).To(ContainSubstring("9007199254740993"))

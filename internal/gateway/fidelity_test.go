@@ -34,7 +34,7 @@ func twoApps(t *testing.T) *gatewaytest.Catalog {
 }
 
 func awaitServers(t testing.TB, c *gatewaytest.Catalog) {
-	NewWithT(t).Eventually(func() []health.Server { return report(t, c).Servers }).Should(HaveEach(beReady))
+	NewWithT(t).Eventually(func() []health.Server { return report(t, c).Servers }).Should(HaveEach(beReady()))
 }
 
 // agentAt opens a session at a path as a ServiceAccount.
@@ -111,7 +111,7 @@ func TestTasksWorkAtTheMergedEndpoint(t *testing.T) {
 			result, err := a.Request(ctx, method, taskParams(id))
 			g.Expect(string(result), err).To(And(ContainSubstring(plugin+" got"), ContainSubstring(taskParams(id))))
 			g.Expect(readAt(t, a, urisIn(result)[0])).To(ContainSubstring(plugin + " read report:1"))
-			g.Expect(b.Request(ctx, method, taskParams(id))).Error().To(noSuchTask)
+			g.Expect(b.Request(ctx, method, taskParams(id))).Error().To(noSuchTask())
 		}
 		g.Expect(agentAt(t, c, catalog.ServerPath(plugin, "s"), "a").Request(ctx, "tasks/get", taskParams(id))).Error().To(Succeed())
 		ids = append(ids, id)
@@ -119,7 +119,7 @@ func TestTasksWorkAtTheMergedEndpoint(t *testing.T) {
 	g.Expect(a.Description).To(ContainSubstring(`"tasks":{"list":{},"cancel":{},"requests":{"tools":{"call":{}}}}`))
 	g.Expect(a.Request(ctx, protocol.MethodListTasks, "")).To(And(ContainSubstring(ids[0]), ContainSubstring(ids[1])))
 	g.Expect(b.Request(ctx, protocol.MethodListTasks, "")).To(MatchJSON(`{"tasks":[]}`))
-	g.Expect(a.Request(ctx, "tasks/cancel", taskParams("task-1"))).Error().To(noSuchTask)
+	g.Expect(a.Request(ctx, "tasks/cancel", taskParams("task-1"))).Error().To(noSuchTask())
 	g.Expect(a.Request(ctx, "tasks/cancel", taskParams(ids[1]))).Error().To(Succeed())
 	g.Expect(records(c)).To(ContainElement(haveFields("method", "tasks/cancel", "plugin", "second", "outcome", "ok", "task", ids[1])))
 }

@@ -30,7 +30,7 @@ func namesakes(t testing.TB, route config.Route, people bool) (catalogs [2]*gate
 		c := catalogFor(t, []config.Subject{{Kind: config.User, Name: "alice"}, {Kind: config.Token}}, p)
 		c.Input.Name, c.Input.Token = name, "token-of-"+name
 		c.Install("p", nil, route)
-		NewWithT(t).Eventually(stateOf(t, c)).Should(beReady)
+		NewWithT(t).Eventually(stateOf(t, c)).Should(beReady())
 		if catalogs[i], tokens[i] = c, c.Input.Token; people {
 			tokens[i] = p.token("alice")
 		}

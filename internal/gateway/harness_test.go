@@ -153,4 +153,4 @@ func stateOf(t testing.TB, c *gatewaytest.Catalog) func() health.Server {
 	}
 }
 
-var beReady = HaveField("Ready", true)
+func beReady() OmegaMatcher { return HaveField("Ready", true) }

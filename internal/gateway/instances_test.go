@@ -120,7 +120,7 @@ func TestAPluginWithNoPodIsListedAndNothingButACallStartsIt(t *testing.T) {
 	t.Parallel()
 	for _, perAgent := range []bool{false, true} {
 		d := newOnDemand(t, perAgent)
-		d.Expect(stateOf(t, d.Catalog)()).To(And(beReady, HaveField("ToolCount", 1)))
+		d.Expect(stateOf(t, d.Catalog)()).To(And(beReady(), HaveField("ToolCount", 1)))
 		d.Expect(d.agent("a", catalog.PathMCP).tools()).To(ConsistOf(HaveSuffix("who")))
 		for _, version := range []string{protocol.LatestSessionVersion, rawclient.Stateless} {
 			a := agentOf(t, d.Catalog, "a", rawclient.Client{Version: version})
@@ -163,7 +163,7 @@ func TestEachAgentsCallIsHeldForItsOwnInstance(t *testing.T) {
 	d.set(config.Instance{Caller: callerName("b"), Fault: &config.Fault{Reason: reasons.Unschedulable, Message: "no node"}})
 	d.Expect(d.agent("b", ownPath).call("who", "")).Error().To(MatchError(ContainSubstring("no node")))
 	d.Expect(a.call("who", "")).To(Equal("a"))
-	d.Expect(stateOf(t, d.Catalog)()).To(beReady)
+	d.Expect(stateOf(t, d.Catalog)()).To(beReady())
 }
 
 func TestACallThatMeetsAPodGoingIdleWakesTheNext(t *testing.T) {
@@ -183,7 +183,7 @@ func TestACallThatMeetsAPodGoingIdleWakesTheNext(t *testing.T) {
 		d.Eventually(pod.Refused).Should(BeNumerically(">", 0))
 		pod.Report(reasons.Updating)
 		d.Eventually(d.wanted).Should(ConsistOf(caller))
-		d.Expect(stateOf(t, d.Catalog)()).To(beReady)
+		d.Expect(stateOf(t, d.Catalog)()).To(beReady())
 		pod.Stop()
 		d.set(config.Instance{Caller: caller})
 		d.Expect(d.wanted()).To(ConsistOf(caller))

@@ -92,15 +92,15 @@ func TestQuotaFollowsListsAndSiblings(t *testing.T) {
 		g.Eventually(a.tools).Should(HaveLen(tools))
 	}
 	c.Install("p", nil, route)
-	expect(beReady, 2)
+	expect(beReady(), 2)
 	c.Install("p", nil, amongMany(route)...)
 	expect(failWith("ListTooLarge"), 0)
 	server.RemoveTools("long")
-	expect(beReady, 1)
+	expect(beReady(), 1)
 	addLongTool(server, "long", 70<<10)
 	expect(failWith("ListTooLarge"), 0)
 	c.Install("p", nil, route)
-	expect(beReady, 2)
+	expect(beReady(), 2)
 }
 
 func TestOversizedResourcesCostNoTools(t *testing.T) {
@@ -109,7 +109,7 @@ func TestOversizedResourcesCostNoTools(t *testing.T) {
 	server.AddResource(&mcp.Resource{Name: "r", URI: "notes://all", Description: strings.Repeat("x", 40<<10)}, nil)
 	server.AddResourceTemplate(&mcp.ResourceTemplate{Name: "r", URITemplate: "notes://{n}"}, nil)
 	c.Install("p", nil, amongMany(gatewaytest.NewBridge(t, server).Route("s"))...)
-	g.Eventually(firstServer(t, c)).Should(And(beReady, HaveField("ToolCount", 1)))
+	g.Eventually(firstServer(t, c)).Should(And(beReady(), HaveField("ToolCount", 1)))
 	a := connect(t, c.URL+"/mcp", nil)
 	g.Expect(a.ListResources(t.Context(), nil)).To(HaveField("Resources", BeEmpty()))
 	g.Expect(a.ListResourceTemplates(t.Context(), nil)).To(HaveField("ResourceTemplates", HaveLen(1)))

@@ -134,7 +134,7 @@ func TestRemoteTransports(t *testing.T) {
 			route := newSite(t, kind.serve(server)).route()
 			route.Type = kind.transport
 			c.Install("p", nil, route)
-			g.Eventually(stateOf(t, c)).Should(And(beReady, HaveField("ToolCount", 2)))
+			g.Eventually(stateOf(t, c)).Should(And(beReady(), HaveField("ToolCount", 2)))
 			a := connect(t, c.URL+"/mcp", nil)
 
 			ctx, cancel := context.WithCancel(t.Context())
@@ -301,7 +301,7 @@ func TestPluginURLIsNoWayIn(t *testing.T) {
 
 	route.Egress = config.Egress{Internet: true, Named: []string{strings.TrimPrefix(host.url, "http://")}}
 	c.Install("p", nil, route)
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 
 	// Connections that were opened under a grant do not outlive it.
 	route.Egress.Named = nil

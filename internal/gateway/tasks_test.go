@@ -40,7 +40,7 @@ func scriptedPod(t testing.TB, secrets ...string) *gatewaytest.Bridge {
 func serving(t testing.TB, route config.Route) *gatewaytest.Catalog {
 	c := gatewaytest.New(t)
 	c.Install("p", nil, route)
-	NewWithT(t).Eventually(stateOf(t, c)).Should(beReady)
+	NewWithT(t).Eventually(stateOf(t, c)).Should(beReady())
 	return c
 }
 
@@ -62,7 +62,7 @@ func beginTask(t testing.TB, by *rawclient.Client, text string) (id string) {
 
 func taskParams(id string) string { return `"taskId":"` + id + `"` }
 
-var noSuchTask = MatchError(ContainSubstring("no such task"))
+func noSuchTask() OmegaMatcher { return MatchError(ContainSubstring("no such task")) }
 
 func TestTasksBelongToTheirCaller(t *testing.T) {
 	t.Parallel()
@@ -89,11 +89,11 @@ func TestTasksBelongToTheirCaller(t *testing.T) {
 						taskParams(ofA), taskParams("task-1"), taskParams(strings.Replace(ofB, "task-2", "task-1", 1)),
 						taskParams(ofB) + `,"taskid":"task-1"`, "",
 					} {
-						g.Expect(b.Request(ctx, method, params)).Error().To(noSuchTask, method+params)
+						g.Expect(b.Request(ctx, method, params)).Error().To(noSuchTask(), method+params)
 					}
 				}
 				related := `"name":"mirror","_meta":{"` + protocol.MetaRelatedTask + `":{"taskId":"task-1"}}`
-				g.Expect(b.Request(ctx, protocol.MethodCallTool, related)).Error().To(noSuchTask)
+				g.Expect(b.Request(ctx, protocol.MethodCallTool, related)).Error().To(noSuchTask())
 
 				g.Expect(a.Request(ctx, "tasks/get", taskParams(ofA))).To(And(ContainSubstring(taskParams(ofA)), ContainSubstring("working")))
 				g.Expect(a.Request(ctx, "tasks/result", taskParams(ofA))).To(And(ContainSubstring("for a"), ContainSubstring(taskParams(ofA))))
@@ -149,5 +149,5 @@ func TestATaskWhoseIDIsUsedAgainGoesToItsNewCaller(t *testing.T) {
 	earlier := must.Get(a.Request(t.Context(), protocol.MethodCallTool, `"name":"write","task":{},"arguments":{"text":"{\"task\":{\"taskId\":\"task-1\"}}"}`))
 	beginTask(t, b, "for b")
 	id := protocol.NewTask(protocol.MethodCallTool, earlier).Text("taskId")
-	g.Expect(a.Request(t.Context(), "tasks/result", taskParams(id))).Error().To(noSuchTask)
+	g.Expect(a.Request(t.Context(), "tasks/result", taskParams(id))).Error().To(noSuchTask())
 }

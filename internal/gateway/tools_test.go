@@ -23,7 +23,7 @@ func TestToolsAreServedTogetherAndByServer(t *testing.T) {
 	t.Parallel()
 	g, c := NewWithT(t), gatewaytest.New(t)
 	c.Install("ops", map[string]string{"skills/a/SKILL.md": gatewaytest.Skill("a")}, gatewaytest.NewBridge(t, newServer("echo")).Route("one"))
-	g.Eventually(stateOf(t, c)).Should(And(beReady, HaveField("ToolCount", 1), HaveField("Instance", Not(BeEmpty()))))
+	g.Eventually(stateOf(t, c)).Should(And(beReady(), HaveField("ToolCount", 1), HaveField("Instance", Not(BeEmpty()))))
 	g.Eventually(func() map[string]string { return report(t, c).Plugins }).Should(HaveKeyWithValue("ops", c.Input.Plugins[0].Revision))
 	c.Install("dev", nil, gatewaytest.NewBridge(t, newServer("echo", "other")).Route("a b/c"))
 
@@ -126,7 +126,7 @@ func TestOwnPathListsAChangeOnceItIsAnnounced(t *testing.T) {
 	t.Parallel()
 	g, c, server := NewWithT(t), gatewaytest.New(t), newServer("first")
 	c.Install("p", nil, gatewaytest.NewBridge(t, server).Route("s"))
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 	changes := make(chan struct{}, 100)
 	a := connect(t, c.URL+catalog.ServerPath("p", "s"), &mcp.ClientOptions{
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { changes <- struct{}{} },
@@ -262,7 +262,7 @@ func TestMalformedToolCostsOnlyItself(t *testing.T) {
 		}
 		next.ServeHTTP(w, r)
 	})).route())
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 	g.Expect(string(rpc(t, c.URL+"/mcp", "tools/list", "{}").Get("result"))).To(Equal(`{"tools":[` +
 		`{"name":"p__api__flags","inputSchema":{"type":"object","properties":{"a":{}}}},` +
 		`{"name":"p__api__dangling","inputSchema":{"type":"object"}},` +
@@ -288,7 +288,7 @@ func TestPromptsAndResourcesAreMerged(t *testing.T) {
 		})
 		c.Install(id, nil, gatewaytest.NewBridge(t, server).Route("s"))
 	}
-	g.Eventually(func() []health.Server { return report(t, c).Servers }).Should(HaveEach(beReady))
+	g.Eventually(func() []health.Server { return report(t, c).Servers }).Should(HaveEach(beReady()))
 	a := connect(t, c.URL+"/mcp", nil)
 
 	g.Expect(a.ListPrompts(t.Context(), nil)).To(HaveField("Prompts", HaveExactElements(
@@ -339,7 +339,7 @@ func TestNewcomerTakesNoReadsFromATemplate(t *testing.T) {
 		server.AddResource(&mcp.Resource{Name: "own", URI: "docs://" + plugin[0]}, read)
 		c.Install(plugin[0], nil, gatewaytest.NewBridge(t, server).Route("s"))
 	}
-	g.Eventually(func() []health.Server { return report(t, c).Servers }).Should(HaveEach(beReady))
+	g.Eventually(func() []health.Server { return report(t, c).Servers }).Should(HaveEach(beReady()))
 	a := connect(t, c.URL+"/mcp", nil)
 	for uri, want := range map[string]string{"docs://hr/x": "first", "docs://second": "first", "plugdock://second/s/docs://hr/x": "second"} {
 		g.Expect(a.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: uri})).To(HaveField("Contents", ConsistOf(HaveField("Text", want))), uri)

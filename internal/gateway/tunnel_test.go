@@ -27,7 +27,7 @@ func openTunnel(t *testing.T, c *gatewaytest.Catalog, token string) (*websocket.
 func TestTunnelTakesNothingOnTrust(t *testing.T) {
 	g, c := NewWithT(t), gatewaytest.New(t)
 	c.Install("p", nil, gatewaytest.NewBridge(t, newServer("echo")).Route("s"))
-	g.Eventually(stateOf(t, c)).Should(beReady)
+	g.Eventually(stateOf(t, c)).Should(beReady())
 	_, status := openTunnel(t, c, "wrong")
 	g.Expect(status).To(Equal(http.StatusUnauthorized))
 

@@ -301,7 +301,7 @@ func TestCandidateIsTriedOutOfSight(t *testing.T) {
 	tried.Input.Plugins[0].Candidate = &config.Candidate{ID: "try", Digest: next.Digest, SnapshotToken: next.SnapshotToken, Servers: []config.Route{route, denied}}
 	tried.Apply()
 	candidates := func() []health.Server { return report(t, tried).Candidates }
-	g.Eventually(candidates).Should(HaveExactElements(beReady, failWith(reasons.EgressDenied)))
+	g.Eventually(candidates).Should(HaveExactElements(beReady(), failWith(reasons.EgressDenied)))
 	g.Expect(candidates()).To(HaveEach(And(HaveField("Workload", "try"), HaveField("Plugin", "p"))))
 	g.Expect(host.requests()).To(HaveEach(withHeader("X-Key", "next")))
 	g.Expect(health.ListTools(t.Context(), adminOf(tried), "p", "api", true)).To(ConsistOf(HaveField("Name", "new")))

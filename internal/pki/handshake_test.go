@@ -60,7 +60,7 @@ func toGateway(from *pki.Credentials) http.RoundTripper {
 	return from.Peer(gateway.Role, gateway.Host).Transport(eachTime)
 }
 
-var beRejected = MatchError(pki.Rejected, "Rejected")
+func beRejected() OmegaMatcher { return MatchError(pki.Rejected, "Rejected") }
 
 func TestOnePortKnowsEachKindOfClient(t *testing.T) {
 	g, ca := NewWithT(t), pkitest.New()
@@ -96,7 +96,7 @@ func TestAnOrdinaryClientNeedsOnlyTheCAAndAPluginsCertificateOpensNothing(t *tes
 	}
 	g.Expect(get(with(&tls.Config{ServerName: gateway.Host, MaxVersion: tls.VersionTLS12}), url)).To(Equal("anonymous"))
 	g.Expect(get(with(&tls.Config{ServerName: gateway.Host + ".cluster.local"}), url)).To(Equal("anonymous"))
-	g.Expect(get(with(&tls.Config{ServerName: "default-catalog"}), url)).Error().To(beRejected, "that name holds in any namespace")
+	g.Expect(get(with(&tls.Config{ServerName: "default-catalog"}), url)).Error().To(beRejected(), "that name holds in any namespace")
 
 	for name, bundle := range map[string]pki.Bundle{
 		"a plugin's":             ca.Bundle(notes.Role, notes.Host),
@@ -108,7 +108,7 @@ func TestAnOrdinaryClientNeedsOnlyTheCAAndAPluginsCertificateOpensNothing(t *tes
 			ServerName: gateway.Host, MaxVersion: tls.VersionTLS12,
 			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil },
 		}
-		g.Expect(get(with(config), url)).Error().To(beRejected, name)
+		g.Expect(get(with(config), url)).Error().To(beRejected(), name)
 	}
 }
 
@@ -120,7 +120,7 @@ func TestAClientSendsNothingToAnyoneButItsPeer(t *testing.T) {
 		"another namespace's gateway":    ca.Credentials(pki.Gateway, "default-catalog.team-b.svc"),
 		"another installation's gateway": pkitest.New().Credentials(gateway.Role, gateway.Host),
 	} {
-		g.Expect(get(toGateway(ca.Trust()), serve(t, server).URL)).Error().To(beRejected, name)
+		g.Expect(get(toGateway(ca.Trust()), serve(t, server).URL)).Error().To(beRejected(), name)
 	}
 	g.Expect(get(toGateway(ca.Trust()), serve(t, nil).URL)).Error().To(MatchError(ContainSubstring("TLS handshake with gateway")), "a server without TLS")
 	g.Expect(get(toGateway(pki.FromDir(t.TempDir())), serve(t, nil).URL)).Error().To(MatchError(ContainSubstring("ca.crt is missing")))
@@ -168,7 +168,7 @@ func TestRotatingTheCAAndEveryCertificateFailsNoRequest(t *testing.T) {
 
 	served.CA, own.CA = served.CA[len(oldRoot):], own.CA[len(oldRoot):]
 	handOut()
-	g.Expect(get(toGateway(pkitest.Holding(pki.Bundle{CA: oldRoot})), url)).Error().To(beRejected)
+	g.Expect(get(toGateway(pkitest.Holding(pki.Bundle{CA: oldRoot})), url)).Error().To(beRejected())
 
 	served.PrivateKey = []byte("damaged")
 	handOut()
