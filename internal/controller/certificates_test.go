@@ -80,7 +80,8 @@ var _ = Describe("Certificates", func() {
 	It("heal after a long outage and after the loss of the CA, with no new pod", func() {
 		Expect(k8s.Create(ctx, &corev1.Secret{ObjectMeta: system.meta("webhook")})).To(Succeed())
 		manager.restartWith(func(o *controller.Options) { o.Workload.Manager.Webhook = "webhook" })
-		install()
+		// A manager that stops before it has written a first status starts the plugin afresh.
+		install().await(HaveField("Status.Workload", Not(BeEmpty())))
 		expectAllCertified()
 		expectCertified(system, "webhook", "webhook")
 		templates := func() []corev1.PodTemplateSpec {
