@@ -134,7 +134,7 @@ func (m *merged) refresh(ctx context.Context, of list, req protocol.Request) err
 		req.Params = req.Params.WithMeta(discovery.MetaUnlisted, json.RawMessage("true"))
 	}
 	answers, err := askAll(ctx, m.gateways, func(ctx context.Context, g *gateway) (items []item, err error) {
-		for raw, err := range protocol.Pages(ctx, m.endpoints[g], req) {
+		for raw, err := range protocol.Pages(ctx, m.endpoints[g], req, protocol.MaxListPages) {
 			if err != nil {
 				return nil, err
 			}

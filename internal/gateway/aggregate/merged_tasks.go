@@ -20,8 +20,8 @@ const (
 	// taskListTimeout is how long a slow server holds up the tasks of the others.
 	taskListTimeout   = 5 * time.Second
 	parallelTaskLists = 16
-	// maxTaskBytes bounds one server's part of the list.
-	maxTaskBytes = 1 << 20
+	// These bound one server's part of the list.
+	maxTaskPages, maxTaskBytes = 100, 1 << 20
 )
 
 // callAboutTask sends a request to the server that its task's id names.
@@ -60,7 +60,7 @@ func (m merged) listTasks(ctx context.Context, v *View, request *protocol.Reques
 
 func allTasks(ctx context.Context, server protocol.Backend, request protocol.Request) (tasks []json.RawMessage) {
 	size := 0
-	for raw, err := range protocol.Pages(ctx, server, request) {
+	for raw, err := range protocol.Pages(ctx, server, request, maxTaskPages) {
 		var page []json.RawMessage
 		if size += len(raw); err != nil || size > maxTaskBytes || json.Unmarshal(jsonrpc.Lookup(raw, "tasks"), &page) != nil {
 			break

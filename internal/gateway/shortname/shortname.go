@@ -21,6 +21,7 @@ const (
 	maxKnown = 4096
 	// maxKnownLength is the longest name that MCP recommends, twice over.
 	maxKnownLength = 256
+	maxPages       = 100
 )
 
 type limitKey struct{}
@@ -127,7 +128,7 @@ func (b *backend) wholeName(ctx context.Context, caller protocol.Caller, name st
 	}
 	// The client may have listed on another replica, or before a restart.
 	list := protocol.Request{Method: protocol.MethodListTools, Caller: caller, Client: protocol.Client{Version: protocol.LatestSessionVersion}}
-	for result, err := range protocol.Pages(ctx, b.Backend, list) {
+	for result, err := range protocol.Pages(ctx, b.Backend, list, maxPages) {
 		if err != nil {
 			break
 		}

@@ -107,7 +107,8 @@ func NotifierOf(peer Peer) Notifier {
 	return nil
 }
 
-const maxPages = 1000
+// MaxListPages bounds a list of tools, prompts or resources.
+const MaxListPages = 1000
 
 var listKeys = map[string]string{
 	MethodListTools:             "tools",
@@ -117,7 +118,7 @@ var listKeys = map[string]string{
 }
 
 // Pages yields the result of a request for a list, and those of its further pages. An error ends it.
-func Pages(ctx context.Context, backend Backend, request Request) iter.Seq2[json.RawMessage, error] {
+func Pages(ctx context.Context, backend Backend, request Request, maxPages int) iter.Seq2[json.RawMessage, error] {
 	return func(yield func(json.RawMessage, error) bool) {
 		for range maxPages {
 			next := request
@@ -136,7 +137,7 @@ func Pages(ctx context.Context, backend Backend, request Request) iter.Seq2[json
 func List(ctx context.Context, backend Backend, method string) ([]json.RawMessage, error) {
 	var items []json.RawMessage
 	size := 0
-	for raw, err := range Pages(ctx, backend, Request{Method: method, Params: jsonrpc.Object{}}) {
+	for raw, err := range Pages(ctx, backend, Request{Method: method, Params: jsonrpc.Object{}}, MaxListPages) {
 		if err != nil {
 			return nil, err
 		}
